@@ -1,0 +1,1 @@
+"""Find concurrency faults in a repository's workflows."""

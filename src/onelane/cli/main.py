@@ -1,0 +1,116 @@
+"""Find the command's module, parse its arguments, and turn errors into one line and an exit status.
+
+A command's module has a docstring (its help), `EXAMPLE`, `configure(parser)` and `main(arguments) -> int`.
+Only the module that was asked for is imported: start-up is most of what `onelane run` costs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from onelane import __version__
+from onelane.errors import InputError, OnelaneError
+from onelane.text import say, suggestion
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import NoReturn
+
+COMMANDS = {
+    "Enforce": {
+        "run": "run a command while holding a group",
+        "workflow": "run a workflow file under its groups",
+        "fence": "on a target: run a command unless its fence token is old",
+    },
+    "Predict": {
+        "check": "find concurrency faults in a repository's workflows",
+        "explain": "show what each group evaluates to, and who shares it",
+        "simulate": "play a scenario through a repository's workflows",
+    },
+    "Operate": {
+        "status": "show who holds and who waits",
+        "history": "show past tickets and a timeline",
+        "cancel": "stop a holder, or take a waiter out of the queue",
+        "abandon": "free a group whose holder will never report",
+        "resolve": "record what an interrupted attempt really did",
+        "hold": "freeze a group",
+        "resume": "lift a hold",
+        "approve": "let a ticket through its environment's gate",
+        "reject": "refuse a ticket at its environment's gate",
+        "mark": "show or reset a group's highest generation",
+    },
+    "Set up": {
+        "environment": "keep reviewers, wait timers and ref patterns",
+        "prune": "remove old history",
+        "serve": "serve the API and the dashboard",
+        "token": "create, list and revoke the server's tokens",
+        "completion": "print a shell completion script",
+    },
+}
+SUMMARIES = {name: summary for section in COMMANDS.values() for name, summary in section.items()}
+# These pass a command's exit status on, so their own failure needs a status that commands do not use.
+_WRAPPERS = ("run", "workflow", "fence")
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        # Without a width, argparse imports shutil, and with it three compression libraries.
+        super().__init__(prog, max_help_position=30, width=100)
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake as one line. Abbreviations are off, so that a new option never breaks a script."""
+
+    def __init__(self, prog: str, description: str | None = None, epilog: str | None = None) -> None:
+        super().__init__(prog, None, description, epilog, formatter_class=_Formatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+
+def load(name: str) -> tuple[ModuleType, Parser]:
+    """Return a command's module and its parser."""
+    if name not in SUMMARIES:
+        raise InputError(f"no command {name!r}{suggestion(name, SUMMARIES)} (see 'onelane --help')")
+    module = __import__(f"onelane.cli.{name}", fromlist=["main"])
+    examples = "\n".join(f"  {line}" for line in module.EXAMPLE.strip().splitlines())
+    parser = Parser(f"onelane {name}", module.__doc__, f"example:\n{examples}")
+    module.configure(parser)
+    return module, parser
+
+
+def _overview() -> str:
+    lines = ["usage: onelane COMMAND [options]", "", "GitHub Actions' concurrency groups as a tool you own."]
+    for title, section in COMMANDS.items():
+        lines += ["", f"{title}:", *(f"  {name:13}{summary}" for name, summary in section.items())]
+    lines += ["", "example:", "  onelane run -g deploy -- ./deploy.sh", "  onelane check"]
+    return "\n".join([*lines, "", "'onelane COMMAND --help' has each command's options."])
+
+
+def dispatch(argv: list[str]) -> int:
+    """Carry out one command line, and return its exit status."""
+    name = argv[0] if argv else "--help"
+    try:
+        if name in ("-h", "--help", "--version"):
+            print(f"onelane {__version__}" if name == "--version" else _overview())
+            return 0
+        module, parser = load(name)
+        status: int = module.main(parser.parse_args(argv[1:]))
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit.
+        return 141
+    except (OnelaneError, OSError) as error:
+        say(str(error))
+        return 125 if name in _WRAPPERS else 2
+
+
+def main() -> NoReturn:
+    sys.exit(dispatch(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Hold a ticket around code or a command."""

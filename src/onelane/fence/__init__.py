@@ -1,0 +1,1 @@
+"""The target's side: refuse an old token."""

@@ -1,0 +1,1 @@
+"""Who holds a group, who waits and who is cancelled."""

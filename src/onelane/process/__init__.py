@@ -1,0 +1,1 @@
+"""Start a command, and be certain that it has stopped."""

@@ -1,0 +1,1 @@
+"""Git, workflow files and onelane.toml on disk."""

@@ -1,0 +1,1 @@
+"""Carry out a run's effects in real time."""

@@ -1,0 +1,1 @@
+"""Carry out runs' effects in virtual time."""

@@ -1,0 +1,1 @@
+"""Workflow text to model, expressions, events, and the state machine of one run."""
