@@ -1,0 +1,115 @@
+"""An environment's gate: ref patterns, a wait timer and reviewers.
+
+The rules are read afresh at each step, so a gate that is tightened also holds the tickets that are already there.
+"""
+
+from __future__ import annotations
+
+from onelane.durations import format_duration
+from onelane.errors import ConflictError, ForbiddenError, NotFoundError
+from onelane.groups.commands import Review
+from onelane.groups.draft import Draft
+from onelane.groups.ending import Ending, end
+from onelane.groups.environment import Environment
+from onelane.groups.ticket import REFUSED, WAITING, Ticket, Verdict
+from onelane.text import suggestion
+
+
+def _gates(draft: Draft, ticket: Ticket) -> list[Environment]:
+    named = (ticket.environment or "").casefold()
+    return [each for each in draft.archive.environments() if each.name.casefold() == named or each.binds(ticket.group)]
+
+
+def _is_missing(draft: Draft, ticket: Ticket) -> bool:
+    if ticket.environment is None or ticket.environment_optional:
+        return False
+    return all(each.name.casefold() != ticket.environment.casefold() for each in draft.archive.environments())
+
+
+def _unapproved(gates: list[Environment], ticket: Ticket) -> list[Environment]:
+    approved = {verdict.environment.casefold() for verdict in ticket.reviews if verdict.approved}
+    return [gate for gate in gates if gate.reviewers and gate.name.casefold() not in approved]
+
+
+def require_environment(draft: Draft, ticket: Ticket) -> None:
+    """A typing mistake must not skip a gate."""
+    if _is_missing(draft, ticket):
+        hint = suggestion(ticket.environment or "", [each.name for each in draft.archive.environments()])
+        raise NotFoundError(
+            f"repo '{ticket.repo}' has no environment '{ticket.environment}' in this store"
+            + (hint or "; create it with 'onelane environment set'")
+        )
+
+
+def objection(draft: Draft, ticket: Ticket) -> Ending | None:
+    """Return why this ticket will never pass its gates."""
+    if _is_missing(draft, ticket):
+        return Ending(REFUSED, "gate", f"environment '{ticket.environment}' was deleted")
+    gates = _gates(draft, ticket)
+    for gate in gates:
+        if not gate.allows(ticket.ref):
+            allowed = ", ".join([*(f"branch {p}" for p in gate.branches), *(f"tag {p}" for p in gate.tags)])
+            given = f"not {ticket.ref}" if ticket.ref else "and no ref is known; give one with --ref"
+            return Ending(REFUSED, "gate", f"environment '{gate.name}' allows only {allowed}, {given}")
+    for gate in _unapproved(gates, ticket):
+        if ticket.gated_at is not None and draft.now >= ticket.gated_at + gate.approval_expiry:
+            reason = f"nobody approved it for '{gate.name}' within {format_duration(gate.approval_expiry)}"
+            return Ending(REFUSED, "approval-expired", reason)
+    return None
+
+
+def detained(draft: Draft, ticket: Ticket) -> Ticket | None:
+    """Return the ticket as it would wait at a closed gate, without keeping it. None means that all are open."""
+    gates = _gates(draft, ticket)
+    if not gates:
+        return None
+    since = draft.now if ticket.gated_at is None else ticket.gated_at
+    unapproved = _unapproved(gates, ticket)
+    timed = [gate for gate in gates if draft.now < since + gate.wait]
+    if not unapproved and not timed:
+        return None
+    needs = [f"approval for '{gate.name}' from {' or '.join(gate.reviewers)}" for gate in unapproved]
+    needs += [f"the {format_duration(gate.wait)} wait timer of '{gate.name}'" for gate in timed]
+    return ticket.replace(
+        reason=f"waits for {', and '.join(needs)}",
+        gated_at=since,
+        gate_due_at=since + min([*(gate.approval_expiry for gate in unapproved), *(gate.wait for gate in timed)]),
+        awaiting=[gate.name for gate in unapproved],
+    )
+
+
+def wait_at(draft: Draft, ticket: Ticket, *, holding: bool) -> Ticket:
+    """Keep a ticket that `detained` returned, unless it already waits in just that way."""
+    known = draft.live.get(ticket.id)
+    if known and (known.state, known.reason, known.gate_due_at) == (WAITING, ticket.reason, ticket.gate_due_at):
+        return known
+    return draft.move(ticket, WAITING, ticket.reason, holding=holding)
+
+
+def review(draft: Draft, ticket: Ticket, command: Review) -> Ticket:
+    actor = command.actor
+    gates = _unapproved(_gates(draft, ticket), ticket) if ticket.state == WAITING else []
+    mine = [gate for gate in gates if gate.is_reviewer(actor)]
+    if not mine and any((each.actor, each.approved) == (actor, command.approved) for each in ticket.reviews):
+        return ticket
+    if not gates:
+        raise ConflictError(f"ticket {ticket.id} is {ticket.state}, and waits for no approval")
+    if not mine:
+        reviewers = ", ".join(gates[0].reviewers)
+        raise ForbiddenError(f"{actor} is no reviewer of environment '{gates[0].name}'; ask one of {reviewers}")
+    if command.approved and actor.casefold() == ticket.actor.casefold():
+        barred, mine = mine[0], [gate for gate in mine if not gate.prevent_self_review]
+        if not mine:
+            raise ForbiddenError(f"environment '{barred.name}' allows no self-review; ask another reviewer")
+
+    verdicts = [
+        Verdict(environment=gate.name, actor=actor, at=draft.now, approved=command.approved, comment=command.comment)
+        for gate in mine
+    ]
+    ticket = ticket.replace(reviews=[*ticket.reviews, *verdicts])
+    names = ", ".join(f"'{gate.name}'" for gate in mine)
+    reason = f"{'approved' if command.approved else 'rejected'} for {names} by {actor}"
+    reason += f": {command.comment}" if command.comment else ""
+    if not command.approved:
+        return end(draft, ticket, Ending(REFUSED, "rejected", reason, actor))
+    return draft.note(ticket, reason, actor, awaiting=[gate.name for gate in _unapproved(gates, ticket)])

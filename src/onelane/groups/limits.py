@@ -1,0 +1,93 @@
+"""What a request may ask for, and how much text a store accepts."""
+
+from __future__ import annotations
+
+from onelane.durations import SECONDS_MAX
+from onelane.errors import InputError
+from onelane.groups import commands
+from onelane.groups.environment import Environment
+from onelane.groups.record import Record
+from onelane.groups.ticket import CAUSES, FAILED, FINAL_STATES, SUCCEEDED, UNLIMITED, Request
+
+NAME_MAX = 400
+TEXT_MAX = 2000
+LIST_MAX = 64
+INTEGER_MAX = 2**53 - 1  # what every JSON reader keeps exact
+
+_NAMES = {"repo", "group", "name", "request_id", "environment"}
+_RANGES: dict[str, tuple[float, float]] = {
+    "queue": (1, UNLIMITED),
+    "limit": (1, UNLIMITED),
+    "priority": (-UNLIMITED, UNLIMITED),
+    "generation": (0, INTEGER_MAX),
+    "run_id": (0, INTEGER_MAX),
+    "exit_code": (0, 255),
+    "committed_at": (0, 2**35),
+    "lease": (1, 86400),
+    "grace": (0, 86400),
+    "seconds": (0.001, SECONDS_MAX),
+    "wait": (0, 30 * 86400),
+    "approval_expiry": (0.001, SECONDS_MAX),
+}
+_CHOICES = {
+    "queue": ("single", "max"),
+    "generation_kind": ("number", "git"),
+    "level": ("command", "run", "call", "job"),
+    "state": FINAL_STATES,
+    "cause": tuple(CAUSES),
+    "outcome": (SUCCEEDED, FAILED),
+}
+
+
+def check_policy(request: Request) -> None:
+    """Refuse what GitHub refuses too."""
+    check_name("group", request.group)
+    if request.cancel_in_progress and request.queue != "single":
+        raise InputError(f"queue '{request.queue}' cannot be combined with cancel-in-progress, which replaces waiters")
+
+
+def check_name(what: str, name: str) -> None:
+    if not name:
+        raise InputError(f"the {what} name is empty")
+    length = len(name.encode("utf-16-le", "surrogatepass")) // 2  # as GitHub counts
+    if length > NAME_MAX:
+        raise InputError(f"the {what} name has {length} characters, and the limit is {NAME_MAX}")
+
+
+def validate(value: commands.Command | Environment) -> None:
+    """Refuse a command or an environment that a store should not keep."""
+    _check_fields(value)
+    if isinstance(value, commands.Join):
+        check_policy(value)
+        if not (len(value.id) <= 64 and value.id.isascii() and value.id.replace("-", "").isalnum()):
+            raise InputError("a ticket id has 1 to 64 letters, digits and hyphens")
+        if value.can_verify and value.request_id is None:
+            raise InputError("verifying needs a request id, which says what to verify")
+    elif isinstance(value, commands.Hold) and not value.reason.strip():
+        raise InputError("a hold needs a reason, for those who run into it")
+
+
+def _check_fields(record: Record) -> None:
+    for field, value in vars(record).items():
+        if isinstance(value, str):
+            _check_text(field, value)
+        elif isinstance(value, list | dict):
+            if len(value) > LIST_MAX:
+                raise InputError(f"{field} has {len(value)} entries, and the limit is {LIST_MAX}")
+            for text in (*value, *value.values()) if isinstance(value, dict) else value:
+                _check_text(f"an entry of {field}", text)
+        elif value is not None and field in _RANGES:
+            lowest, highest = _RANGES[field]
+            if not lowest <= value <= highest:
+                raise InputError(f"{field.replace('_', ' ')} must be from {lowest} to {highest}, not {value}")
+
+
+def _check_text(field: str, text: str) -> None:
+    if field in _NAMES:
+        check_name(field.replace("_", " "), text)
+    elif len(text) > TEXT_MAX:
+        raise InputError(f"{field} has {len(text)} characters, and the limit is {TEXT_MAX}")
+    if field in _CHOICES and text not in _CHOICES[field]:
+        raise InputError(f"{field} must be one of {', '.join(_CHOICES[field])}, not {text!r}")
+    if not text.isprintable() and any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
+        raise InputError(f"{field} is not text: {text[:80]!r}")

@@ -1,0 +1,155 @@
+"""(group, command, now) gives (group, changes). No clock, file, socket or process is touched here or below."""
+
+from __future__ import annotations
+
+from onelane.errors import ConflictError
+from onelane.groups import commands, ending, gate, lease, operations
+from onelane.groups.arrival import arrive
+from onelane.groups.draft import Archive, Draft
+from onelane.groups.group import Group
+from onelane.groups.limits import check_policy
+from onelane.groups.obstacle import Obstacle, obstacle
+from onelane.groups.record import Record
+from onelane.groups.start import next_to_start, take_turn
+from onelane.groups.ticket import PENDING, WAITING, Ticket
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+class Reply(Record):
+    """What the caller of a command is told."""
+
+    NESTED = {"ticket": Ticket, "obstacle": Obstacle}
+
+    now: float
+    ticket: Ticket | None = None
+    obstacle: Obstacle | None = None
+
+
+class Outcome:
+    """A decision, for a store to keep atomically.
+
+    `tickets` and `attempts` are those that changed. `wake` names the other tickets whose clients should poll now.
+    With `dirty` false there is nothing to write.
+    """
+
+    def __init__(self, before: Group, draft: Draft, ticket: Ticket | None) -> None:
+        self.now = draft.now
+        self.ticket = ticket
+        self.tickets = [*draft.changed.values()]
+        self.attempts = [*draft.attempts.values()]
+        self.dirty = bool(self.tickets) or draft.group is not before
+        self.group = before
+        self.wake: list[str] = []
+        if self.dirty:
+            created_at = draft.now if before.created_at is None else before.created_at
+            self.group = draft.group.replace(tickets=[*draft.live.values()], created_at=created_at)
+            self.wake = _to_wake(before, draft)
+
+    def reply(self) -> Reply:
+        ticket = self.ticket
+        return Reply(now=self.now, ticket=ticket, obstacle=obstacle(self.group, ticket, self.now) if ticket else None)
+
+
+def apply(
+    group: Group, command: commands.Command, now: float, archive: Archive, vanished: Iterable[str] = ()
+) -> Outcome:
+    """Decide one command. `vanished` names the tickets that a file store has proved dead.
+
+    Raises an OnelaneError, and then nothing has changed.
+    """
+    draft = Draft(group, now, archive)
+    _expire(draft, vanished)
+    ticket = None
+    if isinstance(command, commands.Join):
+        ticket = _join(draft, command)
+    elif isinstance(command, commands.AboutTicket):
+        ticket = _decide_about(draft, draft.get(command.ticket), command)
+    elif isinstance(command, commands.Hold):
+        operations.hold(draft, command)
+    elif isinstance(command, commands.Resume):
+        operations.resume(draft, command)
+    elif isinstance(command, commands.SetMark):
+        operations.set_mark(draft, command)
+    outcome = Outcome(group, draft, ticket)
+    if ticket and isinstance(command, _FROM_OWN_CLIENT) and ticket.id in outcome.wake:
+        outcome.wake.remove(ticket.id)
+    return outcome
+
+
+_FROM_OWN_CLIENT = (commands.Join, commands.Poll, commands.Stop, commands.Finish)
+
+
+def _expire(draft: Draft, vanished: Iterable[str]) -> None:
+    hold = draft.group.hold
+    if hold and hold.until is not None and hold.until <= draft.now:
+        draft.log("resumed", f"the hold ran out: {hold.reason}", None, hold=None)
+    for ticket_id in vanished:
+        ticket = draft.live[ticket_id]
+        reason = "its processes died without a report" if ticket.started else "its process died while waiting"
+        ending.bury(draft, ticket, "vanished", reason)
+    for ticket in draft.group.tickets:
+        if ticket.expires_at is not None and ticket.expires_at <= draft.now:
+            ending.bury(draft, ticket, "lease-lost", "its lease ran out")
+
+
+def _join(draft: Draft, command: commands.Join) -> Ticket:
+    if known := draft.find(command.id):
+        if known.key != command.key or known.owner != command.owner:
+            raise ConflictError(f"the ticket id {command.id} is taken; make a new one")
+        return _poll(draft, known) if known.live else known
+    check_policy(command)
+    ticket = Ticket(**vars(command), state=PENDING, created_at=draft.now)
+    gate.require_environment(draft, ticket)
+    return _renew(draft, arrive(draft, ticket))
+
+
+def _decide_about(draft: Draft, ticket: Ticket, command: commands.AboutTicket) -> Ticket:
+    if isinstance(command, commands.Resolve):
+        return operations.resolve(draft, ticket, command)
+    if isinstance(command, commands.Review):
+        return gate.review(draft, ticket, command)
+    if not ticket.live:
+        return ticket
+    if isinstance(command, commands.Finish):
+        return ending.finish(draft, ticket, command)
+    if isinstance(command, commands.Stop):
+        return _renew(draft, ending.stop(draft, ticket, command))
+    if isinstance(command, commands.Cancel):
+        return operations.cancel(draft, ticket, command)
+    if isinstance(command, commands.Abandon):
+        return ending.bury(draft, ticket, "abandoned", f"abandoned by {command.actor}", command.actor)
+    return _poll(draft, ticket)
+
+
+def _poll(draft: Draft, ticket: Ticket) -> Ticket:
+    if ticket.state == WAITING:
+        ticket = take_turn(draft, ticket) if ticket.holding else arrive(draft, ticket)
+    elif ticket.follows is not None:
+        if ticket.follows not in draft.live:
+            ticket = arrive(draft, ticket)
+    elif ticket.queued and next_to_start(draft) is ticket:
+        ticket = take_turn(draft, ticket)
+    return _renew(draft, ticket)
+
+
+def _renew(draft: Draft, ticket: Ticket) -> Ticket:
+    expires_at = lease.expiry(ticket, draft.now)
+    if not ticket.live or expires_at == ticket.expires_at:
+        return ticket
+    if expires_at is not None and ticket.expires_at is not None:
+        expires_at = max(expires_at, ticket.expires_at)  # A clock that steps back takes no promised time away.
+    return draft.put(ticket.replace(expires_at=expires_at))
+
+
+def _to_wake(before: Group, draft: Draft) -> list[str]:
+    wake = dict.fromkeys(draft.changed)
+    if first := next_to_start(draft):
+        wake[first.id] = None
+    hold_changed = draft.group.hold is not before.hold
+    for ticket in draft.live.values():
+        if (ticket.follows and ticket.follows not in draft.live) or (hold_changed and not ticket.started):
+            wake[ticket.id] = None
+    return [*wake]

@@ -1,0 +1,97 @@
+"""Why a ticket has not started, in words and for its client."""
+
+from __future__ import annotations
+
+from onelane.durations import format_duration
+from onelane.groups.group import Freeze, Group
+from onelane.groups.record import Record
+from onelane.groups.ticket import STOPPING, WAITING, Ticket
+
+_NAMED_MAX = 3
+
+
+class Obstacle(Record):
+    kind: str  # "queue", "hold", "gate" or "retry"
+    text: str
+    place: int | None = None  # in the queue, from 1
+    holders: list[str] = []
+    behind: list[str] = []  # the tickets whose end would move this one on
+    until: float | None = None  # when time alone changes something
+
+
+def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
+    """Return what a live ticket of this group waits for, or None if it has started or ended."""
+    if ticket.started or not ticket.live:
+        return None
+    if ticket.follows:
+        return Obstacle(kind="retry", text=ticket.reason, behind=[ticket.follows])
+    if ticket.state == WAITING:
+        advice = f"; to let it go: onelane approve {ticket.id}" if ticket.awaiting else ""
+        return Obstacle(kind="gate", text=f"it {ticket.reason}{advice}", until=ticket.gate_due_at)
+
+    hold = None if ticket.urgent else group.hold
+    holders, queue = group.holders, group.queue
+    place = [waiter.id for waiter in queue].index(ticket.id)
+    behind = [queue[place - 1]] if place else holders
+    deadlines = [each.expires_at for each in behind] + [hold.until if hold else None]
+    return Obstacle(
+        kind="hold" if hold else "queue",
+        text=describe(ticket, hold, holders, place, now),
+        place=place + 1,
+        holders=[holder.id for holder in holders],
+        behind=[each.id for each in behind],
+        until=min((deadline for deadline in deadlines if deadline is not None), default=None),
+    )
+
+
+def describe(ticket: Ticket, hold: Freeze | None, holders: list[Ticket], ahead: int, now: float) -> str:
+    """Say what keeps a ticket in the queue, and what a person can do about it."""
+    if hold:
+        return f"{describe_hold(hold, now)}; lift it with: {_resume_command(ticket)}, or pass it with --override"
+    if not holders:
+        return f"{ahead} ahead in the queue" if ahead else "its turn has come"
+    named = ", ".join(_describe_holder(holder, now) for holder in holders[:_NAMED_MAX])
+    text = f"held by {named}" + (f" and {len(holders) - _NAMED_MAX} more" if len(holders) > _NAMED_MAX else "")
+    limit = min(each.limit for each in (ticket, *holders))
+    if len(holders) < limit and any(holder.generation != ticket.generation for holder in holders):
+        return f"{text}; different generations never run together"
+    if ticket.limit > 1 and len(holders) >= limit:
+        text += f"; the limit is {limit}"
+    spared = [h for h in holders if h.state != STOPPING and (h.uninterruptible or h.rank > ticket.rank)]
+    if ticket.cancel_in_progress and spared:
+        why = "is uninterruptible" if spared[0].uninterruptible else "has a higher priority"
+        text += f"; it {why}, so only 'onelane cancel {spared[0].id}' stops it"
+    return text
+
+
+def describe_hold(hold: Freeze, now: float) -> str:
+    ends = f", ends in {format_duration(hold.until - now)}" if hold.until is not None else ""
+    return f"on hold for {format_duration(now - hold.at)} (by {hold.by}{ends}): {hold.reason}"
+
+
+def introduce(ticket: Ticket) -> str:
+    """Name a ticket so that a person can tell whose it is."""
+    facts = [
+        "/".join(filter(None, (ticket.run_name, ticket.job))),
+        "@".join(filter(None, (ticket.actor, ticket.host))),
+        f"commit {ticket.commit[:7]}" if ticket.commit else "",
+        f"generation {ticket.generation}" if ticket.generation is not None else "",
+        *(f"{key}={value[:40]}" for key, value in [*ticket.labels.items()][:_NAMED_MAX]),
+    ]
+    known = ", ".join(filter(None, facts))
+    return f"ticket {ticket.id} ({known})" if known else f"ticket {ticket.id}"
+
+
+def _describe_holder(holder: Ticket, now: float) -> str:
+    if holder.started_at is None:
+        return f"{introduce(holder)}, which {holder.reason}"
+    text = f"{introduce(holder)} for {format_duration(now - holder.started_at)}"
+    if holder.survivors:
+        return f"{text}, which cannot kill {holder.survivors} (once that is harmless: onelane abandon {holder.id})"
+    return f"{text}, now stopping" if holder.state == STOPPING else text
+
+
+def _resume_command(ticket: Ticket) -> str:
+    import shlex
+
+    return shlex.join(["onelane", "resume", ticket.group, "--repo", ticket.repo])

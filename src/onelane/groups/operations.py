@@ -1,0 +1,73 @@
+"""What people do to tickets and groups."""
+
+from __future__ import annotations
+
+from onelane.durations import format_duration
+from onelane.errors import ConflictError, NotFoundError
+from onelane.groups import admission
+from onelane.groups.commands import Cancel, Hold, Resolve, Resume, SetMark
+from onelane.groups.draft import Draft
+from onelane.groups.ending import ask_to_stop
+from onelane.groups.group import Freeze
+from onelane.groups.ticket import SUCCEEDED, Ticket
+
+
+def cancel(draft: Draft, ticket: Ticket, command: Cancel) -> Ticket:
+    ticket = ask_to_stop(draft, ticket, "person", f"cancelled by {command.actor}", command.actor)
+    if command.force and not ticket.force:
+        ticket = draft.note(ticket, f"forced by {command.actor}", command.actor, force=True)
+    return ticket
+
+
+def resolve(draft: Draft, ticket: Ticket, command: Resolve) -> Ticket:
+    if ticket.resolution == command.outcome:
+        return ticket
+    if ticket.live:
+        raise ConflictError(f"ticket {ticket.id} is still {ticket.state}; cancel or abandon it first")
+    attempt = draft.attempt(ticket)
+    if not ticket.started:
+        instead = f"; the last attempt was ticket {attempt.ticket}" if attempt else ""
+        raise ConflictError(f"ticket {ticket.id} never started, so there is nothing to resolve{instead}")
+    if (rival := admission.leader(draft, ticket)) and rival.started:
+        raise ConflictError(f"request '{ticket.request_id}' is under way again as ticket {rival.id}; wait for it")
+    if command.outcome != SUCCEEDED:
+        # A person may correct a person, but not a command that reported its own success.
+        if ticket.state == SUCCEEDED or (attempt and attempt.state == SUCCEEDED and not attempt.resolved_by):
+            winner = attempt.ticket if attempt else ticket.id
+            raise ConflictError(f"ticket {winner} succeeded; to do the work again, use a new request id")
+        if attempt and attempt.ticket != ticket.id and attempt.state != command.outcome:
+            raise ConflictError(f"request '{ticket.request_id}' was tried again since; resolve ticket {attempt.ticket}")
+    if not (attempt and attempt.state == command.outcome == SUCCEEDED):
+        draft.record_attempt(ticket, command.outcome, resolved_by=command.actor)
+    reason = f"resolved as {command.outcome} by {command.actor}" + (f": {command.comment}" if command.comment else "")
+    return draft.note(ticket, reason, command.actor, resolution=command.outcome)
+
+
+def hold(draft: Draft, command: Hold) -> None:
+    if not command.create:
+        _require_used(draft, "; to hold it anyway, add --create")
+    until = None if command.seconds is None else draft.now + command.seconds
+    period = "" if command.seconds is None else f" (for {format_duration(command.seconds)})"
+    freeze = Freeze(reason=command.reason, by=command.actor, at=draft.now, until=until)
+    draft.log("held", command.reason + period, command.actor, hold=freeze)
+
+
+def resume(draft: Draft, command: Resume) -> None:
+    _require_used(draft)
+    if draft.group.hold:
+        draft.log("resumed", f"lifted the hold: {draft.group.hold.reason}", command.actor, hold=None)
+
+
+def set_mark(draft: Draft, command: SetMark) -> None:
+    _require_used(draft)
+    group, mark = draft.group, command.generation
+    kind = None if mark is None else command.generation_kind or group.mark_kind or "number"
+    if (mark, kind, False) != (group.mark, group.mark_kind, group.rolled_back):
+        reason = f"from {'none' if group.mark is None else group.mark} to {'none' if mark is None else mark}"
+        draft.log("mark reset", reason, command.actor, mark=mark, mark_kind=kind, rolled_back=False)
+
+
+def _require_used(draft: Draft, advice: str = "; see 'onelane history'") -> None:
+    group = draft.group
+    if group.created_at is None:
+        raise NotFoundError(f"group '{group.group}' has never been used in repo '{group.repo}'{advice}")

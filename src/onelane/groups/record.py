@@ -1,0 +1,82 @@
+"""Immutable values with one JSON form.
+
+This is what `dataclasses` would give, without its 13 ms of imports on the start-up path of `onelane run`.
+A record holds only the fields that it was given: the rest are the class's defaults, so it is cheap to copy and store.
+"""
+
+from __future__ import annotations
+
+import json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar, Self, dataclass_transform
+else:
+
+    def dataclass_transform(**_options):
+        return lambda cls: cls
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Record:
+    """Fields are the annotated names. `NESTED` names those that hold a record, or a list of records."""
+
+    FIELDS: ClassVar[dict[str, None]] = {}
+    NESTED: ClassVar[dict[str, type[Record]]] = {}
+    _REQUIRED: ClassVar[set[str]] = set()
+
+    def __init_subclass__(cls) -> None:
+        cls.FIELDS = cls.FIELDS | dict.fromkeys(name for name in cls.__annotations__ if name.islower())
+        cls._REQUIRED = {name for name in cls.FIELDS if not hasattr(cls, name)}
+
+    def __init__(self, **fields: Any) -> None:
+        if not self._REQUIRED <= fields.keys() <= self.FIELDS.keys():
+            wrong = (self._REQUIRED - fields.keys()) | (fields.keys() - self.FIELDS.keys())
+            raise TypeError(f"{type(self).__name__}: missing or unknown fields {sorted(wrong)}")
+        self.__dict__.update(fields)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a {type(self).__name__} cannot change: use replace()")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(getattr(self, name) == getattr(other, name) for name in self.FIELDS)
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def replace(self, **fields: Any) -> Self:
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **fields)
+        return copy
+
+    def to_json(self) -> dict[str, Any]:
+        """Return every field, defaults too, as plain data."""
+        data = {name: getattr(self, name) for name in self.FIELDS}
+        for name in self.NESTED:
+            value = data[name]
+            data[name] = [item.to_json() for item in value] if isinstance(value, list) else value and value.to_json()
+        return data
+
+    def dumps(self) -> str:
+        """Return the same form as text, leaving out the fields that were never set."""
+        return _encode(self.__dict__)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        """Read either form. The data is trusted: it comes from a store, or has been validated."""
+        record = object.__new__(cls)
+        fields = record.__dict__
+        fields.update(data)
+        for name, kind in cls.NESTED.items():
+            if value := fields.get(name):
+                fields[name] = [*map(kind.from_json, value)] if isinstance(value, list) else kind.from_json(value)
+        return record
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        return cls.from_json(json.loads(text))
+
+
+_encode = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False).encode

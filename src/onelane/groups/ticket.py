@@ -1,0 +1,191 @@
+"""A ticket: one request to hold a group, and what became of it."""
+
+from __future__ import annotations
+
+import os
+
+from onelane.groups.record import Record
+
+WAITING, PENDING, RUNNING, STOPPING = LIVE_STATES = ("waiting", "pending", "running", "stopping")
+SUCCEEDED, FAILED, CANCELLED, TIMED_OUT, STALE, DUPLICATE, REFUSED, UNKNOWN = FINAL_STATES = (
+    "succeeded",
+    "failed",
+    "cancelled",
+    "timed_out",
+    "stale",
+    "duplicate",
+    "refused",
+    "unknown",
+)
+
+# Every move that a ticket can make. None is "just arrived". The machine refuses any other, and the docs draw these.
+TRANSITIONS: dict[str | None, tuple[str, ...]] = {
+    None: (WAITING, PENDING, RUNNING, CANCELLED, STALE, DUPLICATE, REFUSED),
+    WAITING: (WAITING, PENDING, RUNNING, CANCELLED, STALE, DUPLICATE, REFUSED),
+    PENDING: (WAITING, PENDING, RUNNING, CANCELLED, STALE, DUPLICATE, REFUSED),
+    RUNNING: (STOPPING, *FINAL_STATES),
+    STOPPING: (STOPPING, *FINAL_STATES),
+}
+
+# Why a ticket is stopping or has ended, for programs. `reason` says the same to people.
+CAUSES = {
+    "finished": "the work came to its own end",
+    "replaced": "a newcomer took its place in the queue",
+    "superseded": "a newcomer with cancel-in-progress stopped it",
+    "queue-full": "the queue had no room",
+    "person": "somebody cancelled it",
+    "withdrawn": "its own client gave up, or its run was cancelled",
+    "signal": "its client or its command got a stop signal",
+    "timeout": "it ran past its time limit",
+    "busy": "it would not wait, or waited as long as it would",
+    "deadlock": "it could never start",
+    "vanished": "its processes died without a report",
+    "lease-lost": "its lease was not renewed",
+    "abandoned": "somebody declared it dead",
+    "stale": "a newer generation came first",
+    "generation": "its generation is missing, or of the wrong kind",
+    "duplicate": "its request id had already succeeded",
+    "unsettled": "nobody knows what an earlier attempt with its request id did",
+    "old-request-id": "a rollback reused the request id of an earlier release",
+    "gate": "its environment does not allow its ref, or is gone",
+    "rejected": "a reviewer said no",
+    "approval-expired": "no reviewer answered in time",
+}
+
+GITHUB_QUEUE_MAX = 100
+DEFAULT_QUEUE = 1000
+DEFAULT_GRACE = 10.0
+DEFAULT_LEASE = 60.0
+UNLIMITED = 1_000_000
+_ID_LETTERS = "0123456789abcdefghjkmnpqrstvwxyz"
+
+
+def new_ticket_id() -> str:
+    """Return 60 random bits in letters that are hard to misread."""
+    return "".join([_ID_LETTERS[byte & 31] for byte in os.urandom(12)])
+
+
+def group_key(repo: str, name: str) -> tuple[str, str]:
+    """Return what identifies a group: neither part has regard to case."""
+    return repo.casefold(), name.casefold()
+
+
+class Addressed(Record):
+    """Anything that belongs to one group."""
+
+    repo: str
+    group: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return group_key(self.repo, self.group)
+
+
+class Request(Addressed):
+    """What a client asks for. It never changes after the ticket has joined."""
+
+    id: str
+    queue: str | int = DEFAULT_QUEUE  # "single", "max" or the number that may wait
+    cancel_in_progress: bool = False
+    no_wait: bool = False
+    limit: int = 1
+    priority: int = 0
+    uninterruptible: bool = False
+    override: bool = False
+    rollback: bool = False
+    hold_on_failure: bool = False
+    generation: int | None = None
+    generation_kind: str = "number"  # or "git"
+    request_id: str | None = None
+    can_verify: bool = False
+    environment: str | None = None
+    environment_optional: bool = False  # as on GitHub, where an environment that nobody set up has no rules
+    ref: str | None = None
+    inside: list[str] = []  # the tickets that it runs inside, outermost first
+
+    lease: float = DEFAULT_LEASE
+    lease_never: bool = False  # once started, it holds until it reports or is abandoned
+    grace: float = DEFAULT_GRACE
+    process: str | None = None  # on a file store, the client's identity: its file lock stands in for the lease
+
+    level: str = "command"  # or, in a workflow, "run", "call" or "job"
+    run_id: int | None = None
+    run_name: str | None = None
+    job: str | None = None
+    actor: str = ""
+    owner: str | None = None  # the server's name for the credential that joined, which alone may renew and finish
+    host: str = ""
+    commit: str | None = None
+    committed_at: float | None = None
+    labels: dict[str, str] = {}
+
+    @property
+    def urgent(self) -> bool:
+        return self.override or self.rollback
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.override or self.rollback, self.priority
+
+
+class Change(Record):
+    """One line of a ticket's or a group's history. `by` is the ticket or person that caused it."""
+
+    at: float
+    state: str
+    reason: str
+    by: str | None = None
+
+
+class Verdict(Record):
+    """A reviewer's answer at one environment's gate."""
+
+    environment: str
+    actor: str
+    at: float
+    approved: bool
+    comment: str = ""
+
+
+class Ticket(Request):
+    """A request, with its state. Times are seconds on the store's clock."""
+
+    NESTED = {"changes": Change, "reviews": Verdict}
+
+    state: str
+    reason: str = ""
+    cause: str | None = None  # a key of CAUSES
+    by: str | None = None
+    created_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    expires_at: float | None = None
+    holding: bool = False  # running, stopping, or a workflow's job that took its group and waits at a gate
+    follows: str | None = None  # the live ticket with the same request id: this one has no place in the queue
+
+    fence: int | None = None
+    previous: str | None = None  # the last holder's final state
+    must_verify: bool = False
+    verify_only: bool = False  # stale: it may settle its request id, but not do the work
+    force: bool = False  # stop with no grace and no always()
+    survivors: str | None = None  # the processes that could not be killed
+    exit_code: int | None = None
+    resolution: str | None = None  # a person's answer to an unknown outcome
+
+    gated_at: float | None = None
+    gate_due_at: float | None = None  # when a wait timer or an unanswered approval runs out
+    awaiting: list[str] = []  # the environments that still need an approval
+    reviews: list[Verdict] = []
+    changes: list[Change] = []
+
+    @property
+    def live(self) -> bool:
+        return self.ended_at is None
+
+    @property
+    def started(self) -> bool:
+        return self.started_at is not None
+
+    @property
+    def queued(self) -> bool:
+        return self.state == PENDING and self.follows is None
