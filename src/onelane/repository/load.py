@@ -1,0 +1,75 @@
+"""Read a repository's workflows and settings, from a folder or from a commit."""
+
+from __future__ import annotations
+
+import os
+
+from onelane.errors import InputError
+from onelane.workflow.document import BYTES_MAX
+from onelane.workflow.project import WORKFLOWS_FOLDER, Project
+from onelane.workflow.settings import SETTINGS_PATH, Settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from onelane.repository.git import Git
+
+_ENDINGS = (".yml", ".yaml")
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    """Read no more than it takes to see that a file is past the limit."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(BYTES_MAX + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+
+
+def find_root(path: str | os.PathLike[str]) -> str:
+    """Return the nearest folder at or above `path` that has workflows or is a git checkout, else the path's own."""
+    start = os.path.abspath(path)
+    if not os.path.exists(start):
+        raise InputError(f"there is no file or folder {os.fspath(path)}")
+    start = folder = start if os.path.isdir(start) else os.path.dirname(start)
+    while not any(os.path.exists(os.path.join(folder, sign)) for sign in (WORKFLOWS_FOLDER, ".git")):
+        if folder == os.path.dirname(folder):
+            return start
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def workflow_files(folder: str) -> list[str]:
+    """List the files directly in a folder that GitHub would take for workflows."""
+    if not os.path.isdir(folder):
+        return []
+    return sorted(entry.path for entry in os.scandir(folder) if entry.name.endswith(_ENDINGS) and entry.is_file())
+
+
+def relative_path(root: str, path: str | os.PathLike[str]) -> str:
+    """Return a file's path as a Project knows it: from the root, with forward slashes."""
+    return os.path.relpath(path, root).replace(os.sep, "/")
+
+
+def load_folder(root: str | os.PathLike[str], extra: Iterable[str | os.PathLike[str]] = ()) -> Project:
+    """Load `.github/workflows` under `root`, and the `extra` files wherever they lie."""
+    root = os.path.abspath(root)
+    paths = [*workflow_files(os.path.join(root, WORKFLOWS_FOLDER)), *extra]
+    files = {relative_path(root, path): read_file(path) for path in paths}
+    settings_path = os.path.join(root, SETTINGS_PATH)
+    settings = read_file(settings_path) if os.path.isfile(settings_path) else b""
+    if not os.path.exists(os.path.join(root, ".git")):
+        return Project(files, Settings(settings), f"local/{os.path.basename(root)}")
+    from onelane.repository.git import Git
+
+    git = Git(root)
+    return Project(files, Settings(settings, git.default_branch()), git.repo_name())
+
+
+def load_commit(git: Git, commit: str, extra: Iterable[str] = ()) -> Project:
+    """Load the workflows as they are at a commit, and the `extra` paths from the repository's root."""
+    extra = list(extra)
+    found = git.files(git.commit(commit), [f"{WORKFLOWS_FOLDER}/", SETTINGS_PATH, *extra], BYTES_MAX + 1)
+    files = {path: data for path, data in found.items() if path.endswith(_ENDINGS) or path in extra}
+    return Project(files, Settings(found.get(SETTINGS_PATH, b""), git.default_branch()), git.repo_name())

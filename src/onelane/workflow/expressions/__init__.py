@@ -1,0 +1,1 @@
+"""The `${{ }}` language: its values, its syntax, and the one evaluator."""

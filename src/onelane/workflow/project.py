@@ -1,0 +1,91 @@
+"""A repository's workflows and settings, once they are read."""
+
+from __future__ import annotations
+
+from onelane.errors import InputError
+from onelane.text import suggestion
+from onelane.workflow.model import Workflow
+from onelane.workflow.settings import Settings
+from onelane.workflow.source import SourceError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from onelane.workflow.model import Job
+
+WORKFLOWS_FOLDER = ".github/workflows"
+CALL_DEPTH_MAX = 10
+
+
+class Project:
+    """`workflows` has the files that loaded and `errors` the others, both by path from the repository's root."""
+
+    def __init__(self, files: Mapping[str, bytes], settings: Settings | None = None, repo: str = "local/repo") -> None:
+        self.settings = settings or Settings()
+        self.repo = repo
+        self.workflows: dict[str, Workflow] = {}
+        self.errors: dict[str, SourceError] = {}
+        self._heights: dict[str, int] = {}
+        for path in sorted(files):
+            try:
+                self.workflows[path] = Workflow(path, files[path])
+            except SourceError as error:
+                self.errors[path] = error
+
+    def find(self, name: str) -> Workflow:
+        """Return the workflow with this path or file name. A broken one raises its error."""
+        for path in (name, f"{WORKFLOWS_FOLDER}/{name}"):
+            if path in self.workflows:
+                return self.workflows[path]
+            if path in self.errors:
+                raise self.errors[path]
+        paths = {path.rpartition("/")[2]: path for path in [*self.workflows, *self.errors]}
+        if name not in paths:
+            raise InputError(f"there is no workflow '{name}'{suggestion(name, paths)}")
+        return self.find(paths[name])
+
+    def callee(self, job: Job) -> Workflow | None:
+        """Return the workflow of this repository that a job calls, or None if it calls none."""
+        if job.callee is None:
+            return None
+        if job.callee in self.errors:
+            raise self.errors[job.callee]
+        if job.callee not in self.workflows:
+            hint = suggestion(job.callee, self.workflows)
+            raise job.node["uses"].error(f"job '{job.id}' calls '{job.callee}', and there is no such workflow{hint}")
+        return self.workflows[job.callee]
+
+    def verify_calls(self, workflow: Workflow) -> None:
+        """Raise what GitHub would refuse in the workflow's calls, at any depth, before it starts a job."""
+        self._height(workflow, ())
+
+    def _height(self, workflow: Workflow, callers: tuple[Job, ...]) -> int:
+        height = self._heights.get(workflow.path)
+        if len(callers) + (height or 0) > CALL_DEPTH_MAX:
+            raise callers[0].node["uses"].error(f"workflows call each other more than {CALL_DEPTH_MAX} deep from here")
+        if height is None:
+            height = 0
+            for job in workflow.jobs.values():
+                if callee := self.callee(job):
+                    if job in callers:
+                        raise job.node["uses"].error(f"'{callee.path}' ends up calling itself")
+                    _verify_interface(job, callee)
+                    height = max(height, 1 + self._height(callee, (*callers, job)))
+            self._heights[workflow.path] = height
+        return height
+
+
+def _verify_interface(job: Job, callee: Workflow) -> None:
+    trigger = callee.triggers.get("workflow_call")
+    if trigger is None:
+        raise job.node["uses"].error(f"'{callee.path}' cannot be called: it has no 'workflow_call' trigger")
+    given = set()
+    for name, node in block.mapping("'with'").items() if (block := job.get("with")) else ():
+        try:
+            given.add(trigger.input(name).name)
+        except InputError as error:
+            raise SourceError(node.key_place, str(error)) from None
+    for name, declared in trigger.inputs.items():
+        if declared.required and declared.default is None and name not in given:
+            raise job.node["uses"].error(f"'{callee.path}' requires the input '{name}': give it under 'with'")
