@@ -96,6 +96,7 @@ class Expire(Addressed):
 
 
 Command = Join | Poll | Stop | Finish | Cancel | Abandon | Resolve | Review | Hold | Resume | SetMark | Expire
+FROM_OWN_CLIENT = (Join, Poll, Stop, Finish)
 
 
 def command_name(kind: type[Command]) -> str:

@@ -74,12 +74,16 @@ def apply(
     elif isinstance(command, commands.SetMark):
         operations.set_mark(draft, command)
     outcome = Outcome(group, draft, ticket)
-    if ticket and isinstance(command, _FROM_OWN_CLIENT) and ticket.id in outcome.wake:
+    if ticket and isinstance(command, commands.FROM_OWN_CLIENT) and ticket.id in outcome.wake:
         outcome.wake.remove(ticket.id)
     return outcome
 
 
-_FROM_OWN_CLIENT = (commands.Join, commands.Poll, commands.Stop, commands.Finish)
+def has_lapsed(group: Group, now: float) -> bool:
+    """Say whether time alone has ended a lease or a hold, so that a reader should apply Expire first."""
+    draft = Draft(group, now, Archive())
+    _expire(draft, ())
+    return bool(draft.changed) or draft.group is not group
 
 
 def _expire(draft: Draft, vanished: Iterable[str]) -> None:

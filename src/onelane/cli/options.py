@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+
+from onelane import settings
+from onelane.durations import parse_duration
+from onelane.errors import InputError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from onelane.store.base import Store
+
+
+def add_store(parser: argparse.ArgumentParser, *, repo: bool = True) -> None:
+    where = "a file, postgresql://... or http(s)://... (default: $ONELANE_STORE, else a file in your state folder)"
+    parser.add_argument("--store", metavar="LOCATION", help=where)
+    if repo:
+        parser.add_argument("--repo", metavar="OWNER/NAME", help="the groups' namespace (default: $ONELANE_REPO)")
+
+
+def open_store(arguments: argparse.Namespace) -> Store:
+    from onelane.store import locate
+
+    return locate.open_store(settings.store_location(arguments.store))
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def whole_number(text: str) -> int:
+    if not (text.isascii() and text.removeprefix("-").isdigit() and len(text) < 20):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def generation(text: str) -> int | str:
+    if text == "git":
+        return text
+    if not (text.isascii() and text.isdigit() and len(text) < 20):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor 'git'; labels cannot be put in order")
+    return int(text)
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, separator, value = text.partition("=")
+    if not key or not separator:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value

@@ -1,0 +1,64 @@
+"""Tell processes apart for certain: a pid alone is reused, within one boot and across boots."""
+
+from __future__ import annotations
+
+import os
+
+HAS_PROC = os.path.exists("/proc/self/stat")
+
+
+def read_proc(path: str) -> bytes:
+    """Return a file under /proc, or nothing if its process is gone or not ours to see."""
+    try:
+        with open(f"/proc/{path}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """Return /proc/PID/stat from the state on. The name before it may hold anything."""
+    return read_proc(f"{pid}/stat").rpartition(b")")[2].split()
+
+
+def ps(*options: str) -> list[str]:
+    import subprocess
+
+    steady = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC"}
+    listing = subprocess.run(
+        ["ps", *options], capture_output=True, errors="replace", env=steady, check=False, start_new_session=True
+    )
+    return listing.stdout.splitlines()
+
+
+_BOOT = read_proc("sys/kernel/random/boot_id").decode()[:8]
+
+
+def identity(pid: int) -> str | None:
+    """Return `pid/boot/start`, or None if the process has ended."""
+    if not HAS_PROC:
+        state, *start = "".join(ps("-o", "stat=,lstart=", "-p", str(pid))).split() or ["Z"]
+        return None if state.startswith("Z") else f"{pid}/{_BOOT}/{'-'.join(start)}"
+    fields = stat_fields(pid)
+    if not fields or (fields[0] in b"ZX" and fields[17] == b"1"):  # A zombie's other threads may still run.
+        return None
+    return f"{pid}/{_BOOT}/{fields[19].decode()}"
+
+
+def is_alive(recorded: str) -> bool:
+    pid = recorded.partition("/")[0]
+    return pid.isdigit() and identity(int(pid)) == recorded
+
+
+def is_from_this_boot(recorded: str) -> bool:
+    return f"/{_BOOT}/" in recorded
+
+
+def any_process_has(variable: str, value: str) -> bool:
+    """Say whether another process that we can see was started with this in its environment."""
+    entry = f"{variable}={value}"
+    if not HAS_PROC:
+        rows = (line.split() for line in ps("-axEww", "-o", "pid=,command="))
+        return any(entry in words and words[0] != str(os.getpid()) for words in rows)
+    others = (name for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid())
+    return any(entry.encode() in read_proc(f"{pid}/environ").split(b"\0") for pid in others)

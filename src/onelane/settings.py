@@ -1,0 +1,66 @@
+"""Which store and which repo: an option, else a variable, else the user's file, else the system's."""
+
+from __future__ import annotations
+
+import os
+
+from onelane.errors import InputError
+from onelane.text import suggestion
+
+SYSTEM_FILE = "/etc/onelane/config.toml"
+_KEYS = ("store", "repo")
+
+
+def store_location(given: str | None = None) -> str:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return _setting("store", given) or os.path.join(state, "onelane", "store.db")
+
+
+def configured_repo(given: str | None = None) -> str | None:
+    return _setting("repo", given)
+
+
+def os_user() -> str:
+    """Return the account's name. Unlike $USER, it is the same under cron, sudo and a shell."""
+    try:
+        import pwd
+
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"
+    except ImportError:
+        return os.getlogin()
+
+
+def _setting(key: str, given: str | None) -> str | None:
+    if given == "":
+        # Most likely an unset shell variable. Falling back to the default would walk past the real lock.
+        raise InputError(f"the {key} is empty")
+    if value := given or os.environ.get(f"ONELANE_{key.upper()}"):
+        return value
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    for path in (os.path.join(config, "onelane", "config.toml"), SYSTEM_FILE):
+        if value := _read(path).get(key):
+            return value
+    return None
+
+
+def _read(path: str) -> dict[str, str]:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            import tomllib
+
+            settings = tomllib.loads(file.read())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from error
+    for key, value in settings.items():
+        if key not in _KEYS:
+            raise InputError(f"{path}: unknown setting {key!r}{suggestion(key, _KEYS)}")
+        if not isinstance(value, str) or not value:
+            raise InputError(f"{path}: {key} must be text, in quotes, and not empty")
+    if "://" not in settings.get("store", "://"):
+        # The same file for every caller, wherever its working directory is.
+        settings["store"] = os.path.join(os.path.dirname(path), os.path.expanduser(settings["store"]))
+    return settings

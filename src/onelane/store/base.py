@@ -1,0 +1,165 @@
+"""What every store offers. A store decides nothing: it loads a group, calls the machine, and keeps the outcome."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from onelane.errors import NotFoundError
+from onelane.groups.group import Group
+from onelane.groups.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from onelane.groups.commands import Command
+    from onelane.groups.environment import Environment
+    from onelane.groups.machine import Reply
+    from onelane.groups.ticket import Ticket
+
+
+class Snapshot(Record):
+    """Groups as they stood at one moment of the store's clock."""
+
+    NESTED = {"groups": Group}
+
+    now: float
+    groups: list[Group]
+
+
+class HistoryQuery(Record):
+    """Selects the newest `limit` tickets, live or ended. `since` and `until` bound the time of joining."""
+
+    repo: str | None = None
+    group: str | None = None
+    states: list[str] = []
+    since: float | None = None
+    until: float | None = None
+    run_id: int | None = None
+    limit: int = 1000
+
+    def select(self, candidates: list[Ticket]) -> list[Ticket]:
+        """From the right groups' live tickets and their newest ended ones, return the answer."""
+        tickets = [
+            ticket
+            for ticket in candidates
+            if (not self.states or ticket.state in self.states)
+            and (self.since is None or ticket.created_at >= self.since)
+            and (self.until is None or ticket.created_at <= self.until)
+            and (self.run_id is None or ticket.run_id == self.run_id)
+        ]
+        return sorted(tickets, key=lambda ticket: ticket.created_at)[-self.limit :]
+
+
+class Token(Record):
+    """A credential for the server. Only the digest of its secret is kept."""
+
+    id: str
+    digest: str
+    actor: str
+    role: str
+    repos: list[str]
+    created_at: float
+    expires_at: float | None = None
+    revoked_at: float | None = None
+
+
+class Channel(ABC):
+    """One ticket's line to the store, opened before it joins so that no wake-up is missed."""
+
+    slow_poll = 5.0  # seconds between polls when nothing wakes the ticket
+    process: str | None = None  # on a file store, what the ticket gives in place of a lease
+    lock: int | None = None  # on a file store, the descriptor that the ticket's commands inherit
+    pulse: int | None = None  # on a file store, the descriptor whose last close tells the next waiter to look
+
+    @abstractmethod
+    def wait(self, seen: Reply, timeout: float) -> None:
+        """Return when the ticket may have news since `seen`, or after the time-out. Only a hint: then poll.
+
+        May raise StoreUnavailableError. A signal handler's exception passes through.
+        """
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """From any thread, and without blocking: make the present wait, or else the next, return at once."""
+
+    @abstractmethod
+    def close(self, *, ended: bool) -> None:
+        """Let go. Never called during a wait. `ended` says that the store has confirmed the ticket's end."""
+
+
+class Store(ABC):
+    """Safe to share between threads, and to keep across a fork. Making one opens nothing.
+
+    A call that gets no answer raises StoreUnavailableError within a bounded time, and may be repeated.
+    """
+
+    location: str  # safe to show: it has no password
+
+    @abstractmethod
+    def apply(self, command: Command) -> Reply:
+        """Validate and decide a command atomically and durably, and wake those whom it concerns."""
+
+    @abstractmethod
+    def channel(self, ticket_id: str) -> Channel: ...
+
+    @abstractmethod
+    def ticket(self, ticket_id: str) -> Ticket | None:
+        """Return a live or ended ticket as it was last written."""
+
+    @abstractmethod
+    def snapshot(self, repo: str | None = None, name: str | None = None) -> Snapshot:
+        """Return the busy or held groups, by repo and name, cleared of dead tickets. With a name, idle ones too."""
+
+    @abstractmethod
+    def repos_with(self, name: str) -> list[str]:
+        """Return the repos in which a group of this name has been used."""
+
+    @abstractmethod
+    def history(self, query: HistoryQuery) -> list[Ticket]:
+        """Return tickets in the order in which they joined."""
+
+    @abstractmethod
+    def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
+        """Remove the tickets that ended more than so many seconds ago, and return their number.
+
+        Groups stay, with their marks and fences, and so does an unsettled request with its ticket.
+        `forget_requests` also removes settled request ids of that age.
+        """
+
+    @abstractmethod
+    def environments(self, repo: str | None = None) -> list[Environment]: ...
+
+    @abstractmethod
+    def put_environment(self, environment: Environment) -> None:
+        """Validate an environment, and create or replace it. Its name has no regard to case."""
+
+    @abstractmethod
+    def delete_environment(self, repo: str, name: str) -> None:
+        """Remove an environment, if it exists."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def own_repo(self) -> str | None:
+        """Return the only repo that the store's credential reaches, if there is one."""
+        return None
+
+    def require_ticket(self, ticket_id: str) -> Ticket:
+        ticket = self.ticket(ticket_id) if ticket_id.isascii() and ticket_id.isprintable() else None
+        if ticket is None:
+            raise NotFoundError(f"no ticket {ticket_id} in {self.location}: see 'onelane status' or 'onelane history'")
+        return ticket
+
+
+class Database(Store):
+    """A store that keeps the data itself, and so can stand behind a server."""
+
+    @abstractmethod
+    def put_token(self, token: Token) -> None:
+        """Create a token, or replace the one with its id."""
+
+    @abstractmethod
+    def token(self, digest: str) -> Token | None: ...
+
+    @abstractmethod
+    def tokens(self) -> list[Token]:
+        """Return every token, oldest first."""

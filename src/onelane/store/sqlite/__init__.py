@@ -1,0 +1,1 @@
+"""The store of one machine: a SQLite file, with no daemon and no lease."""

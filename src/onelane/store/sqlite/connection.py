@@ -1,0 +1,174 @@
+"""Open, create and migrate the file, and take turns at it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import sqlite3
+from _thread import RLock
+
+from onelane import disk
+from onelane.errors import StoreError, StoreUnavailableError
+from onelane.store.rows import Seen
+from onelane.store.sqlite.schema import APPLICATION_ID, MIGRATIONS
+from onelane.store.sqlite.sidecar import Sidecar
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    Result = TypeVar("Result")
+
+_BUSY_SECONDS = 30
+_ADVICE = {
+    sqlite3.SQLITE_NOTADB: "is not a onelane store; choose another file with --store",
+    sqlite3.SQLITE_CORRUPT: "is corrupt; once nothing runs under it, restore a backup or move it away",
+    sqlite3.SQLITE_READONLY: "is read-only; its file and folder must be writable",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened; its file and folder must be readable and writable",
+    sqlite3.SQLITE_FULL: "cannot be written, because the disk is full",
+    sqlite3.SQLITE_IOERR: "cannot be read or written; the disk may be full",
+}
+
+
+class Connection:
+    """One process's connection, shared by its threads."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.sidecar = Sidecar(path)
+        self.seen = Seen()
+        self.mutex = RLock()
+        self._database: sqlite3.Connection | None = None
+        self._inode = 0
+        self._turnstile = self._log = -1
+        # SQLite's locks do not survive a fork, though its belief in them does. Both sides simply connect again.
+        os.register_at_fork(
+            before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._after_fork_in_child
+        )
+
+    def read(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        """Call `work` on one consistent view. It waits for no writer."""
+        return self.guarded(lambda: self._transaction(self._connected(), "BEGIN", work))
+
+    def write(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        """Call `work` alone, and commit. The commit is durable after `flush`."""
+
+        def in_turn() -> Result:
+            database = self._connected()
+            # SQLite's own busy handler sleeps and starves writers. The kernel's lock wakes the next one at once.
+            try:
+                fcntl.flock(self._turnstile, fcntl.LOCK_EX)
+                return self._transaction(database, "BEGIN IMMEDIATE", work)
+            finally:
+                fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+
+        return self.guarded(in_turn)
+
+    def flush(self) -> None:
+        """Make every commit so far durable. Outside the writers' turn, the next writer need not wait for our disk."""
+
+        def flush_log() -> None:
+            self._connected()
+            if self._log < 0:
+                self._log = os.open(f"{self.path}-wal", os.O_RDWR)
+            disk.flush(self._log)
+
+        self.guarded(flush_log)
+
+    def guarded(self, work: Callable[[], Result]) -> Result:
+        """Call `work` as the only thread, and turn the file's troubles into our own errors."""
+        with self.mutex:
+            try:
+                return work()
+            except sqlite3.DatabaseError as error:
+                self.close()
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+                    raise StoreUnavailableError(f"the store {self.path} is locked by another program") from error
+                raise StoreError(f"the store {self.path} {_ADVICE.get(code, 'failed')} ({error})") from error
+            except OSError as error:
+                raise StoreError(f"the store {self.path} cannot be used: {error.strerror}") from error
+
+    def create_file(self) -> os.stat_result:
+        """Make sure that the file exists, private to its user."""
+        try:
+            return os.stat(self.path)
+        except FileNotFoundError:
+            self.close()  # Closing any descriptor of a database drops the process's locks on it.
+            os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
+            os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+            return os.stat(self.path)
+
+    def close(self) -> None:
+        with self.mutex:
+            if self._database is not None:
+                self._database.close()
+            for descriptor in (self._turnstile, self._log):
+                if descriptor >= 0:
+                    os.close(descriptor)
+            self._database, self._turnstile, self._log = None, -1, -1
+            self.seen.clear()
+
+    @staticmethod
+    def _transaction(database: sqlite3.Connection, begin: str, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        with database:
+            database.execute(begin)
+            return work(database)
+
+    def _connected(self) -> sqlite3.Connection:
+        file = self.create_file()
+        # After the file was replaced, an old connection would grant groups that nobody else can see.
+        if self._database is None or file.st_ino != self._inode:
+            self.close()
+            try:
+                self._database = sqlite3.connect(
+                    self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                self._prepare(self._database, is_empty=file.st_size == 0)
+                self._inode = file.st_ino
+            except BaseException:
+                self.close()
+                raise
+        return self._database
+
+    def _prepare(self, database: sqlite3.Connection, *, is_empty: bool) -> None:
+        # An empty file is not read out of turn: a reader would make its creator's switch to WAL fail.
+        is_current = not is_empty and self._version(database) == len(MIGRATIONS)
+        if not os.access(self.path, os.W_OK):
+            raise StoreError(f"the store {self.path} {_ADVICE[sqlite3.SQLITE_READONLY]}")
+        self._turnstile = self.sidecar.open("turnstile")
+        if not is_current:
+            fcntl.flock(self._turnstile, fcntl.LOCK_EX)
+            self._migrate(database)
+            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+        database.executescript("PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON")
+
+    def _version(self, database: sqlite3.Connection) -> int:
+        owner, version, has_tables = database.execute(
+            "SELECT *, EXISTS (SELECT 1 FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if owner != APPLICATION_ID and (owner or version or has_tables):
+            raise StoreError(f"the store {self.path} {_ADVICE[sqlite3.SQLITE_NOTADB]}")
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                f"the store {self.path} has format {version}, from a newer onelane; "
+                f"this one knows up to {len(MIGRATIONS)}, so upgrade it"
+            )
+        return int(version)
+
+    def _migrate(self, database: sqlite3.Connection) -> None:
+        if pending := MIGRATIONS[self._version(database) :]:
+            database.execute("PRAGMA journal_mode = WAL")
+            stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {len(MIGRATIONS)}"
+            database.executescript(f"BEGIN IMMEDIATE; {';'.join(pending)}; {stamp}; COMMIT")
+
+    def _before_fork(self) -> None:
+        self.mutex.acquire()
+        self.close()
+
+    def _after_fork(self) -> None:
+        self.mutex.release()
+
+    def _after_fork_in_child(self) -> None:
+        self.mutex = RLock()

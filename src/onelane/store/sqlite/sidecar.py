@@ -1,0 +1,167 @@
+"""The folder beside a store, `STORE.locks`: the writers' lock, and each live ticket's lock and wake-up pipe."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import select
+import time
+
+from onelane import pids
+from onelane.store.base import Channel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from onelane.groups.machine import Reply
+    from onelane.groups.ticket import Ticket
+
+_STRAY_AGE = 3600
+
+
+class Sidecar:
+    def __init__(self, store_path: str) -> None:
+        self._store_path = store_path
+        self.folder = f"{store_path}.locks"
+
+    def open(self, name: str, *, pipe: bool = False) -> int:
+        """Open a file of the folder. A new one is open to just those who may use the store."""
+        path, store = f"{self.folder}/{name}", os.stat(self._store_path)
+        if not os.path.isdir(self.folder):
+            os.makedirs(self.folder, 0o700, exist_ok=True)
+            self._share(self.folder, store, store.st_mode & 0o666 | (store.st_mode & 0o444) >> 2)
+        if pipe and not os.path.exists(path):
+            os.mkfifo(path, 0o600)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW, 0o600)
+        self._share(descriptor, store, store.st_mode & 0o666)
+        return descriptor
+
+    @staticmethod
+    def _share(file: int | str, store: os.stat_result, mode: int) -> None:
+        user = os.geteuid()
+        if mode & 0o077 == 0 and store.st_uid == user:
+            return
+        try:
+            os.chown(file, store.st_uid if user == 0 else -1, store.st_gid)
+        except PermissionError:
+            mode &= ~0o070 | (mode & 0o007) << 3  # The file keeps our own group, which may be a wider one.
+        if os.stat(file).st_uid == user or user == 0:
+            os.chmod(file, mode)
+
+    def open_pipe_of(self, name: str) -> int | None:
+        """Return the writing end of a pipe, or None if nobody reads it."""
+        try:
+            return os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        except OSError:
+            return None
+
+    def send(self, name: str, message: bytes) -> None:
+        if (pipe := self.open_pipe_of(name)) is not None:
+            try:
+                os.write(pipe, message)
+            except OSError:
+                pass  # Full or just closed. A wake-up is only a hint.
+            finally:
+                os.close(pipe)
+
+    def is_dead(self, ticket: Ticket) -> bool:
+        """Say whether every process of a ticket is certainly gone. Any doubt counts as alive."""
+        if ticket.process is None:
+            return False
+        try:
+            lock = os.open(f"{self.folder}/{ticket.id}.lock", os.O_RDONLY)
+        except FileNotFoundError:
+            return not (pids.is_from_this_boot(ticket.process) if ticket.started else pids.is_alive(ticket.process))
+        except OSError:
+            return False
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            commands = os.read(lock, 1 << 20).decode("ascii", "replace").split()
+        except OSError:
+            return False
+        finally:
+            os.close(lock)
+        if any(map(pids.is_alive, commands)):
+            return False
+        # Many programs close inherited descriptors for their children, but few clear the environment.
+        return not (ticket.started and pids.any_process_has("ONELANE_TICKET", ticket.id))
+
+    def remove(self, ticket_id: str) -> None:
+        for suffix in ("lock", "wake"):
+            try:
+                os.unlink(f"{self.folder}/{ticket_id}.{suffix}")
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.EPERM, errno.EACCES):
+                    raise
+
+    def remove_strays(self, live_ids: set[str]) -> None:
+        """Remove the files of clients that died before they joined."""
+        for entry in os.scandir(self.folder):
+            ticket_id, _, suffix = entry.name.partition(".")
+            try:
+                if suffix == "lock" and ticket_id not in live_ids and entry.stat().st_mtime < time.time() - _STRAY_AGE:
+                    self.remove(ticket_id)
+            except FileNotFoundError:
+                continue
+
+
+class FileChannel(Channel):
+    """Holds the ticket's lock, and listens on its pipe.
+
+    A waiter also opens the pipe of the ticket in front. When that ticket's processes are gone the pipe has no reader,
+    which the kernel reports at once: nobody polls to find a dead holder.
+    """
+
+    lock: int
+    pulse: int
+
+    def __init__(self, sidecar: Sidecar, ticket_id: str, process: str | None) -> None:
+        self._sidecar, self._id, self.process = sidecar, ticket_id, process
+        self._patience = 0.001
+        self.lock = sidecar.open(f"{ticket_id}.lock")
+        try:
+            fcntl.flock(self.lock, fcntl.LOCK_EX)
+            fcntl.fcntl(self.lock, fcntl.F_SETFL, os.O_APPEND)
+            self.pulse = sidecar.open(f"{ticket_id}.wake", pipe=True)
+        except BaseException:
+            os.close(self.lock)
+            raise
+
+    def wait(self, seen: Reply, timeout: float) -> None:
+        poller = select.poll()
+        poller.register(self.pulse, select.POLLIN)
+        watched = [self._sidecar.open_pipe_of(f"{other}.wake") for other in self._behind(seen)]
+        try:
+            for pipe in watched:
+                if pipe is not None:
+                    poller.register(pipe, 0)
+            if None in watched:
+                # Its wrapper is gone but something of it lives, or it is on another host: look again, ever less often.
+                timeout = min(timeout, self._patience)
+                self._patience *= 1.5 if self._patience < self.slow_poll else 1
+            else:
+                self._patience = 0.001
+            if any(descriptor == self.pulse for descriptor, _ in poller.poll(timeout * 1000)):
+                os.read(self.pulse, 65536)
+        finally:
+            for pipe in watched:
+                if pipe is not None:
+                    os.close(pipe)
+
+    @staticmethod
+    def _behind(seen: Reply) -> list[str]:
+        return seen.obstacle.behind[:32] if seen.obstacle else []
+
+    def interrupt(self) -> None:
+        try:
+            os.write(self.pulse, b".")
+        except BlockingIOError:
+            pass  # A full pipe wakes its reader already.
+
+    def close(self, *, ended: bool) -> None:
+        if ended:
+            # What a command left running shares this lock, and closing would not take it from them.
+            fcntl.flock(self.lock, fcntl.LOCK_UN)
+            self._sidecar.remove(self._id)
+        os.close(self.lock)
+        os.close(self.pulse)

@@ -1,0 +1,209 @@
+"""The SQLite store. Whoever touches a group clears its dead tickets, so nothing depends on a sweeper."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from onelane import pids
+from onelane.errors import InputError, StoreError
+from onelane.groups import commands, machine
+from onelane.groups.environment import Environment
+from onelane.groups.group import UNSETTLED, Group
+from onelane.groups.limits import validate
+from onelane.store import rows
+from onelane.store.base import Channel, Database, HistoryQuery, Snapshot, Token
+from onelane.store.sqlite.connection import Connection
+from onelane.store.sqlite.sidecar import FileChannel
+from onelane.store.sqlite.tables import GroupRows, find_ticket
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import sqlite3
+    from typing import Any
+
+    from onelane.groups.ticket import Ticket
+
+_PRUNE_BATCH = 2000
+
+
+class SqliteStore(Database):
+    def __init__(self, path: str) -> None:
+        # The locks lie beside the real file, so every name for it must lead to the same place.
+        self.location = os.path.realpath(os.path.expanduser(path))
+        if os.path.isdir(self.location):
+            raise InputError(f"the store {self.location} is a folder; name a file in it, such as store.db")
+        self._connection = Connection(self.location)
+        self.sidecar = self._connection.sidecar
+        self._identities: dict[int, str | None] = {}
+
+    def apply(self, command: commands.Command) -> machine.Reply:
+        validate(command)
+        with self._connection.mutex:
+            outcome, reply, revision = self._connection.write(lambda database: self._decide(database, command))
+            if revision:
+                self._connection.seen.put(revision, outcome.group)
+            if outcome.dirty:
+                self._wake(outcome)
+                self._connection.flush()
+        return reply
+
+    def _decide(
+        self, database: sqlite3.Connection, command: commands.Command
+    ) -> tuple[machine.Outcome, machine.Reply, int]:
+        try:
+            stored = GroupRows(database, self._connection.seen, command)
+        except (ValueError, KeyError) as error:
+            raise StoreError(f"the store {self.location} is corrupt: group '{command.group}' is unreadable") from error
+        now = time.time()
+        if isinstance(command, commands.FROM_OWN_CLIENT):
+            # In a long queue, testing every lock would be most of the work. Test those that the answer rests on.
+            outcome = machine.apply(stored.group, command, now, stored)
+            reply = outcome.reply()
+            settled = not any(map(self.sidecar.is_dead, _in_the_way(command, outcome, reply)))
+        else:
+            settled = False
+        if not settled:
+            vanished = [ticket.id for ticket in stored.group.tickets if self.sidecar.is_dead(ticket)]
+            outcome = machine.apply(stored.group, command, now, stored, vanished)
+            reply = outcome.reply()
+        if outcome.dirty:
+            stored.save(outcome)
+        return outcome, reply, stored.revision
+
+    def _wake(self, outcome: machine.Outcome) -> None:
+        for ticket_id in outcome.wake:
+            self.sidecar.send(f"{ticket_id}.wake", b".")
+        for ticket in outcome.tickets:
+            if ticket.cause == "vanished":
+                self.sidecar.remove(ticket.id)
+
+    def channel(self, ticket_id: str) -> Channel:
+        pid = os.getpid()
+        if pid not in self._identities:
+            self._identities = {pid: pids.identity(pid)}
+
+        def open_channel() -> Channel:
+            if not os.path.isdir(self.sidecar.folder):
+                self._connection.read(lambda _: None)  # Leave nothing beside a file that turns out not to be a store.
+            self._connection.create_file()
+            return FileChannel(self.sidecar, ticket_id, self._identities[pid])
+
+        return self._connection.guarded(open_channel)
+
+    def ticket(self, ticket_id: str) -> Ticket | None:
+        return self._connection.read(lambda database: find_ticket(database, ticket_id))
+
+    def snapshot(self, repo: str | None = None, name: str | None = None) -> Snapshot:
+        snapshot = self._read_groups(repo, name)
+        untidy = [group for group in snapshot.groups if self._needs_clearing(group, snapshot.now)]
+        for group in untidy:
+            self.apply(commands.Expire(repo=group.repo, group=group.group))
+        return self._read_groups(repo, name) if untidy else snapshot
+
+    def _needs_clearing(self, group: Group, now: float) -> bool:
+        return machine.has_lapsed(group, now) or any(map(self.sidecar.is_dead, group.tickets))
+
+    def _read_groups(self, repo: str | None, name: str | None) -> Snapshot:
+        where, values = _group_filter(repo, name)
+        query = (
+            f"SELECT id, body, ticket_order FROM groups WHERE {where}{' AND busy' * (name is None)} ORDER BY repo, name"
+        )
+
+        def read(database: sqlite3.Connection) -> Snapshot:
+            groups = []
+            for group_id, body, order in database.execute(query, values).fetchall():
+                live = database.execute("SELECT body FROM live WHERE group_id = ?", (group_id,))
+                groups.append(rows.assemble(body, order, rows.decode_tickets(text for (text,) in live)))
+            return Snapshot(now=time.time(), groups=groups)
+
+        return self._connection.read(read)
+
+    def repos_with(self, name: str) -> list[str]:
+        found = self._bodies("SELECT body FROM groups WHERE name = ? ORDER BY repo", name.casefold())
+        return [Group.loads(body).repo for body in found]
+
+    def history(self, query: HistoryQuery) -> list[Ticket]:
+        where, values = _group_filter(query.repo, query.group)
+        in_groups = f"group_id IN (SELECT id FROM groups WHERE {where})" if values else "true"
+        tests = {"created_at >= ?": query.since, "created_at <= ?": query.until, "run_id = ?": query.run_id}
+        given = {test: value for test, value in tests.items() if value is not None}
+        conditions = [in_groups, *given]
+        if query.states:
+            conditions.append(f"state IN ({','.join('?' * len(query.states))})")
+
+        def read(database: sqlite3.Connection) -> list[Ticket]:
+            ended = database.execute(
+                f"SELECT body FROM history WHERE {' AND '.join(conditions)} ORDER BY created_at DESC LIMIT ?",
+                [*values, *given.values(), *query.states, query.limit],
+            ).fetchall()
+            live = database.execute(f"SELECT body FROM live WHERE {in_groups}", values).fetchall()
+            return rows.decode_tickets(body for (body,) in (*ended, *live))
+
+        return query.select(self._connection.read(read))
+
+    def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
+        where, values = _group_filter(repo, None)
+        in_repo = f"group_id IN (SELECT id FROM groups WHERE {where})"
+        before, removed = time.time() - older_than, 0
+        # In batches, so that no deploy waits behind a year's history.
+        while count := self._change(
+            f"DELETE FROM history WHERE rowid IN (SELECT rowid FROM history WHERE created_at < ? AND ended_at < ?"
+            f" AND +{in_repo} AND id NOT IN (SELECT ticket FROM attempts WHERE state = ?) LIMIT {_PRUNE_BATCH})",
+            *(before, before, *values, UNSETTLED),
+        ):
+            removed += count
+        if forget_requests:
+            self._change(f"DELETE FROM attempts WHERE state != ? AND at < ? AND {in_repo}", UNSETTLED, before, *values)
+        self.sidecar.remove_strays(set(self._bodies("SELECT id FROM live")))
+        return removed
+
+    def environments(self, repo: str | None = None) -> list[Environment]:
+        where, values = _group_filter(repo, None)
+        found = self._bodies(f"SELECT body FROM environments WHERE {where} ORDER BY repo, name", *values)
+        return [*map(Environment.loads, found)]
+
+    def put_environment(self, environment: Environment) -> None:
+        validate(environment)
+        key = environment.repo.casefold(), environment.name.casefold()
+        self._change("INSERT OR REPLACE INTO environments VALUES (?, ?, ?)", *key, environment.dumps())
+
+    def delete_environment(self, repo: str, name: str) -> None:
+        self._change("DELETE FROM environments WHERE repo = ? AND name = ?", repo.casefold(), name.casefold())
+
+    def put_token(self, token: Token) -> None:
+        columns = token.id, token.digest, token.created_at, token.dumps()
+        self._change("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?, ?)", *columns)
+
+    def token(self, digest: str) -> Token | None:
+        return next(map(Token.loads, self._bodies("SELECT body FROM tokens WHERE digest = ?", digest)), None)
+
+    def tokens(self) -> list[Token]:
+        return [*map(Token.loads, self._bodies("SELECT body FROM tokens ORDER BY created_at"))]
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _bodies(self, query: str, *values: Any) -> list[str]:
+        return self._connection.read(lambda database: [text for (text,) in database.execute(query, values)])
+
+    def _change(self, statement: str, *values: Any) -> int:
+        count = self._connection.write(lambda database: database.execute(statement, values).rowcount)
+        self._connection.flush()
+        return count
+
+
+def _in_the_way(command: commands.Command, outcome: machine.Outcome, reply: machine.Reply) -> list[Ticket]:
+    """Return the other tickets whose death would change a client's answer, or who starts next."""
+    own = reply.ticket
+    others = [ticket for ticket in outcome.group.tickets if ticket is not own]
+    if own and not own.live and not isinstance(command, commands.Finish):
+        return others
+    first = next((ticket for ticket in others if ticket.queued), None)
+    behind = reply.obstacle.behind if reply.obstacle else ()
+    return [ticket for ticket in others if ticket.holding or ticket is first or ticket.id in behind]
+
+
+def _group_filter(repo: str | None, name: str | None) -> tuple[str, list[str]]:
+    given = {column: value.casefold() for column, value in (("repo", repo), ("name", name)) if value is not None}
+    return " AND ".join(f"{column} = ?" for column in given) or "true", [*given.values()]
