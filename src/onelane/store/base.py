@@ -10,10 +10,12 @@ from onelane.groups.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from onelane.groups.commands import Command
     from onelane.groups.environment import Environment
     from onelane.groups.machine import Reply
-    from onelane.groups.ticket import Ticket
+    from onelane.groups.ticket import Addressed, Ticket
 
 
 class Snapshot(Record):
@@ -86,6 +88,21 @@ class Channel(ABC):
         """Let go. Never called during a wait. `ended` says that the store has confirmed the ticket's end."""
 
 
+class Listener(ABC):
+    """A server's ear for the wake-ups of any number of tickets, on one thread. A wake-up may be spurious."""
+
+    @abstractmethod
+    def subscribe(self, ticket_id: str) -> None:
+        """Return once every later wake-up of the ticket will be reported. Calls nest, unless they raise."""
+
+    @abstractmethod
+    def unsubscribe(self, ticket_id: str) -> None:
+        """Undo one `subscribe`, without blocking."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
 class Store(ABC):
     """Safe to share between threads, and to keep across a fork. Making one opens nothing.
 
@@ -152,6 +169,14 @@ class Store(ABC):
 
 class Database(Store):
     """A store that keeps the data itself, and so can stand behind a server."""
+
+    @abstractmethod
+    def listener(self, on_wake: Callable[[str], None]) -> Listener:
+        """Start a thread that calls `on_wake` with the id of each woken ticket, whichever process woke it."""
+
+    @abstractmethod
+    def group(self, address: Addressed) -> Group:
+        """Return a group as it was last written. Reading it again costs only what changed."""
 
     @abstractmethod
     def put_token(self, token: Token) -> None:

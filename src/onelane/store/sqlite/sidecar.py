@@ -55,14 +55,29 @@ class Sidecar:
         except OSError:
             return None
 
-    def send(self, name: str, message: bytes) -> None:
-        if (pipe := self.open_pipe_of(name)) is not None:
-            try:
-                os.write(pipe, message)
-            except OSError:
-                pass  # Full or just closed. A wake-up is only a hint.
-            finally:
-                os.close(pipe)
+    def send(self, name: str, message: bytes) -> bool:
+        """Write to a pipe, and say whether anybody reads it."""
+        if (pipe := self.open_pipe_of(name)) is None:
+            return False
+        try:
+            os.write(pipe, message)
+        except OSError:
+            pass  # Full or just closed. A wake-up is only a hint.
+        finally:
+            os.close(pipe)
+        return True
+
+    def server_pipes(self) -> list[str]:
+        try:
+            return [name for name in os.listdir(self.folder) if name.endswith(".server")]
+        except OSError:
+            return []
+
+    def tell_servers(self, ticket_ids: list[str]) -> None:
+        """Wake tickets that have no pipe of their own."""
+        for name in self.server_pipes():
+            for ticket_id in ticket_ids:  # One short write each, which no other writer can split.
+                self.send(name, f"{ticket_id}\n".encode())
 
     def is_dead(self, ticket: Ticket) -> bool:
         """Say whether every process of a ticket is certainly gone. Any doubt counts as alive."""

@@ -12,7 +12,7 @@ from onelane.groups.environment import Environment
 from onelane.groups.group import UNSETTLED, Group
 from onelane.groups.limits import validate
 from onelane.store import rows
-from onelane.store.base import Channel, Database, HistoryQuery, Snapshot, Token
+from onelane.store.base import Channel, Database, HistoryQuery, Listener, Snapshot, Token
 from onelane.store.sqlite.connection import Connection
 from onelane.store.sqlite.sidecar import FileChannel
 from onelane.store.sqlite.tables import GroupRows, find_ticket
@@ -20,9 +20,10 @@ from onelane.store.sqlite.tables import GroupRows, find_ticket
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import sqlite3
+    from collections.abc import Callable
     from typing import Any
 
-    from onelane.groups.ticket import Ticket
+    from onelane.groups.ticket import Addressed, Ticket
 
 _PRUNE_BATCH = 2000
 
@@ -72,8 +73,8 @@ class SqliteStore(Database):
         return outcome, reply, stored.revision
 
     def _wake(self, outcome: machine.Outcome) -> None:
-        for ticket_id in outcome.wake:
-            self.sidecar.send(f"{ticket_id}.wake", b".")
+        if remote := [each for each in outcome.wake if not self.sidecar.send(f"{each}.wake", b".")]:
+            self.sidecar.tell_servers(remote)
         for ticket in outcome.tickets:
             if ticket.cause == "vanished":
                 self.sidecar.remove(ticket.id)
@@ -90,6 +91,20 @@ class SqliteStore(Database):
             return FileChannel(self.sidecar, ticket_id, self._identities[pid])
 
         return self._connection.guarded(open_channel)
+
+    def listener(self, on_wake: Callable[[str], None]) -> Listener:
+        from onelane.store.sqlite.listener import PipeListener
+
+        return self._connection.read(lambda _: PipeListener(self.sidecar, on_wake))
+
+    def group(self, address: Addressed) -> Group:
+        def read(database: sqlite3.Connection) -> Group:
+            stored = GroupRows(database, self._connection.seen, address)
+            if stored.revision:
+                self._connection.seen.put(stored.revision, stored.group)
+            return stored.group
+
+        return self._connection.read(read)
 
     def ticket(self, ticket_id: str) -> Ticket | None:
         return self._connection.read(lambda database: find_ticket(database, ticket_id))
