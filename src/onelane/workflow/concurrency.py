@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from onelane.workflow.expressions.values import Unknown, to_text, truth
+from onelane.errors import InputError
+from onelane.groups.limits import NAME_MAX, check_policy
+from onelane.groups.ticket import Request
+from onelane.workflow.expressions.values import Unknown, to_text, truth, unknown
 from onelane.workflow.node import Node
 
 TYPE_CHECKING = False
@@ -27,6 +30,10 @@ class Claim:
         self.cancel_in_progress = cancel_in_progress
         self.queue = queue
         self.unknown = unknown
+
+    def fields(self) -> dict[str, Any]:
+        """Its part of a request to the groups."""
+        return {"group": self.name, "queue": self.queue, "cancel_in_progress": self.cancel_in_progress}
 
 
 class Concurrency:
@@ -57,12 +64,20 @@ class Concurrency:
             values = values["group"]
         for key, value in values.items():
             _checked(key, members[key] or self.node, value)
-        return Claim(
-            to_text(values["group"]),
+        name = values["group"]
+        if isinstance(name, Unknown) and len(name.text) > NAME_MAX // 2:  # The real name may well be short enough.
+            name = unknown(name.text)
+        claim = Claim(
+            to_text(name),
             truth(values.get("cancel-in-progress")) is True,
             "max" if values.get("queue") == "max" else "single",
             tuple(key for key, value in values.items() if isinstance(value, Unknown)),
         )
+        try:
+            check_policy(Request(repo="", id="", **claim.fields()))
+        except InputError as error:
+            raise ((claim.cancel_in_progress and self.queue) or self.group).error(str(error)) from None
+        return claim
 
 
 def _members(node: Node) -> dict[str, Node]:

@@ -109,6 +109,8 @@ class Event:
             inputs = self.inputs(workflow).items()
             texts = {name: value if isinstance(value, Unknown) else to_text(value) for name, value in inputs}
             context["event"] = {**context["event"], "inputs": texts or None, "workflow": workflow.path}
+        if self.partial and self.name == "workflow_call":
+            context.update(workflow=unknown("github.workflow", True), workflow_ref=unknown("github.workflow_ref", True))
         return Partial("github", context, GITHUB_KEYS) if self.partial else context
 
     def _shared_context(self) -> dict[str, Any]:

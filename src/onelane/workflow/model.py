@@ -99,6 +99,11 @@ class Workflow:
         _link_needs(self.jobs)
         _refuse_cycles(self.jobs)
 
+    @property
+    def blocks(self) -> list[Concurrency]:
+        """Every `concurrency` block of the file."""
+        return [*filter(None, (self.concurrency, *(job.concurrency for job in self.jobs.values())))]
+
 
 def _literal(node: Node, key: str) -> str | None:
     value = node.raw.get(key)

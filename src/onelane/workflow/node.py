@@ -44,9 +44,10 @@ class Part:
 class Node:
     """`raw` is the value as written. `place` is where it starts, and `key_place` where its key does."""
 
-    __slots__ = ("key_place", "place", "raw", "source")
+    __slots__ = ("_key", "key_place", "place", "raw", "source")
 
-    def __init__(self, raw: Any, source: Source, place: Place, key_place: Place | None = None) -> None:
+    def __init__(self, raw: Any, source: Source, place: Place, key: str = "", key_place: Place | None = None) -> None:
+        self._key = key
         self.raw = raw
         self.source = source
         self.place = place
@@ -66,16 +67,20 @@ class Node:
     def error(self, problem: str) -> SourceError:
         return SourceError(self.place, problem)
 
+    def key(self) -> Node:
+        """The key that this value stands under, as a value of its own."""
+        return Node(self._key, self.source, self.key_place)
+
     def get(self, key: str) -> Node | None:
         """Return a mapping's member. Anything else has none."""
         return self[key] if isinstance(self.raw, dict) and key in self.raw else None
 
     def __getitem__(self, key: str) -> Node:
         if not isinstance(self.raw, YamlMapping):
-            return Node(self.raw[key], self.source, self.place)
+            return Node(self.raw[key], self.source, self.place, key)
         key_mark, mark = self.raw.marks[key.lower()]
         path = self.source.path
-        return Node(self.raw[key], self.source, place_of(path, mark), place_of(path, key_mark))
+        return Node(self.raw[key], self.source, place_of(path, mark), key, place_of(path, key_mark))
 
     def mapping(self, what: str, keys: Collection[str] | None = None) -> dict[str, Node]:
         """Return the members, which must be among `keys` where those are given. Null is an empty mapping."""
@@ -192,7 +197,7 @@ class Node:
             if "${{" not in key:
                 members[key] = value
             elif key.replace(" ", "") != "${{insert}}":
-                members[Node(key, self.source, self[key].key_place).text(contexts)] = value
+                members[self[key].key().text(contexts)] = value
             elif isinstance(value, dict):
                 members.update(value)
             elif isinstance(value, Unknown):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from onelane.errors import InputError
 from onelane.text import suggestion
 from onelane.workflow.model import Workflow
@@ -29,9 +31,32 @@ class Project:
         self._heights: dict[str, int] = {}
         for path in sorted(files):
             try:
-                self.workflows[path] = Workflow(path, files[path])
+                self.workflows[path] = self._supported(Workflow(path, files[path]))
             except SourceError as error:
                 self.errors[path] = error
+
+    def _supported(self, workflow: Workflow) -> Workflow:
+        for block in () if self.settings.queue_max else workflow.blocks:
+            if queue := block.queue:
+                raise SourceError(queue.key_place, "this server has no 'queue' key: onelane.toml has queue-max = false")
+        return workflow
+
+    @cached_property
+    def by_event(self) -> dict[str, list[Workflow]]:
+        """The workflows that each event can trigger."""
+        index: dict[str, list[Workflow]] = {}
+        for workflow in self.workflows.values():
+            for event in workflow.triggers:
+                index.setdefault(event, []).append(workflow)
+        return index
+
+    @cached_property
+    def by_job_id(self) -> dict[str, list[Job]]:
+        index: dict[str, list[Job]] = {}
+        for workflow in self.workflows.values():
+            for job in workflow.jobs.values():
+                index.setdefault(job.id, []).append(job)
+        return index
 
     def find(self, name: str) -> Workflow:
         """Return the workflow with this path or file name. A broken one raises its error."""

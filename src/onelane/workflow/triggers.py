@@ -103,7 +103,11 @@ class Trigger:
         """Say why this trigger starts no run for an event of its name, or return None if it starts one."""
         if self.types and event.action and event.action not in self.types:
             return f"the activity type '{event.action}' is not among {', '.join(self.types)}"
-        if self.event == "workflow_run" and not self._follows(name := to_text(event.read("workflow_run.name"))):
+        if (
+            self.event == "workflow_run"
+            and (name := to_text(event.read("workflow_run.name")))
+            and not self.follows(name)
+        ):
             return f"it does not follow the workflow '{name}'"
         if self.event == "schedule" and (cron := event.read("schedule")) and cron not in self.crons:
             return f"it has no schedule '{cron}'"
@@ -119,7 +123,8 @@ class Trigger:
             return None
         return None if any(self.allows("paths", path) for path in event.paths) else "no changed path passes its filter"
 
-    def _follows(self, name: str) -> bool:
+    def follows(self, name: str) -> bool:
+        """Whether this `workflow_run` trigger lists a workflow's name."""
         names = [each.lower() for each in self.workflows]
         return not names or name.lower() in names or selects(names, name.lower())
 

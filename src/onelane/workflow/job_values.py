@@ -1,0 +1,90 @@
+"""What a run evaluates for its jobs: conditions, the `needs` context, limits, and a call's inputs and outputs."""
+
+from __future__ import annotations
+
+from onelane.durations import SECONDS_MAX
+from onelane.errors import InputError
+from onelane.workflow.expressions.values import Unknown, is_known, to_number, to_text, truth
+from onelane.workflow.progress import FAILURE, SUCCESS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from onelane.workflow.model import Workflow
+    from onelane.workflow.node import Node
+    from onelane.workflow.progress import Frame, JobProgress, Leg
+
+TIMEOUT_MINUTES_DEFAULT = 360
+ENVIRONMENT_NAME_MAX = 255
+
+
+def results(frame: Frame, job_ids: Iterable[str]) -> dict[str, Any]:
+    """The `needs` or `jobs` context."""
+    return {each: {"result": frame.jobs[each].result, "outputs": frame.jobs[each].outputs} for each in job_ids}
+
+
+def should_run(progress: JobProgress, *, cancelled: bool) -> bool | None:
+    """Evaluate a job's `if`. None means that the answer is unknown."""
+    success = not cancelled and progress.upstream <= {SUCCESS}
+    if progress.job.condition is None:
+        return success
+    statuses = {
+        "always()": lambda *_: True,
+        "success()": lambda *_: success,
+        "cancelled()": lambda *_: cancelled,
+        "failure()": lambda *_: FAILURE in progress.upstream,
+    }
+    return progress.job.condition.holds({**progress.contexts, **statuses})
+
+
+def timeout_seconds(leg: Leg) -> float:
+    node = leg.job.timeout
+    value = node.evaluate(leg.contexts) if node else None
+    if node is None or value in (None, "") or isinstance(value, Unknown):
+        return TIMEOUT_MINUTES_DEFAULT * 60.0
+    if not (minutes := to_number(value)) >= 0:
+        raise node.error(f"'timeout-minutes' must be a number of minutes, not '{to_text(value)}'")
+    return min((minutes or TIMEOUT_MINUTES_DEFAULT) * 60.0, SECONDS_MAX)
+
+
+def environment_name(node: Node, leg: Leg) -> str | None:
+    name = node.text(leg.contexts)
+    if len(name) > ENVIRONMENT_NAME_MAX and is_known(node.evaluate(leg.contexts)):
+        raise node.error(f"the environment's name is longer than the limit of {ENVIRONMENT_NAME_MAX} characters")
+    return name[:ENVIRONMENT_NAME_MAX] or None
+
+
+def continues_on_error(leg: Leg) -> bool:
+    node = leg.job.get("continue-on-error")
+    return node is not None and truth(node.evaluate(leg.contexts)) is True
+
+
+def call_inputs(leg: Leg, callee: Workflow) -> dict[str, Any]:
+    """The called workflow's `inputs` context."""
+    block = leg.job.get("with")
+    given = {name.lower(): node for name, node in block.mapping("'with'").items()} if block else {}
+    inputs = {}
+    for name, declared in callee.triggers["workflow_call"].inputs.items():
+        node = given.get(name.lower()) or declared.default
+        if node is None:
+            inputs[name] = declared.blank
+            continue
+        value = node.evaluate(leg.contexts)
+        try:
+            inputs[name] = declared.convert(value)
+        except InputError as error:
+            raise node.error(str(error)) from None
+    return inputs
+
+
+def call_outputs(frame: Frame) -> dict[str, Any]:
+    trigger = frame.workflow.triggers["workflow_call"].node
+    block = trigger.get("outputs") if trigger else None
+    if block is None or not frame.jobs:
+        return {}
+    contexts = {**frame.contexts, "jobs": results(frame, frame.jobs)}
+    nodes = {name: output.get("value") for name, output in block.mapping("'outputs'").items()}
+    values = {name: node.evaluate(contexts) for name, node in nodes.items() if node}
+    return {name: value if isinstance(value, Unknown) else to_text(value) for name, value in values.items()}

@@ -1,0 +1,423 @@
+"""The state machine of one run: which job is next, and what it asks for. It has no clock and executes nothing.
+
+Each public method returns effects, which a driver carries out in order:
+
+- `Join`, `Stop` and `Finish` go to the groups. Every new state of one of the run's tickets goes to `ticket_changed`.
+- `StartJob` and `StopJob` go to whatever executes jobs, which answers with `job_ended`. `JobEnded` is only news.
+
+The run is over when it has a `conclusion`, and the effects that came with that are done.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+from onelane.durations import format_duration
+from onelane.groups import ticket as tickets
+from onelane.workflow import holds, job_values
+from onelane.workflow.expressions.values import Partial, is_known
+from onelane.workflow.matrix import Strategy
+from onelane.workflow.progress import (
+    CANCELLED,
+    FAILURE,
+    SKIPPED,
+    SUCCESS,
+    Assumption,
+    Frame,
+    Hold,
+    Interruption,
+    JobEnded,
+    JobProgress,
+    Leg,
+    StartJob,
+    StopJob,
+    overall,
+)
+from onelane.workflow.source import SourceError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from onelane.groups.commands import Finish, Join, Stop
+    from onelane.workflow.events import Event
+    from onelane.workflow.model import Workflow
+    from onelane.workflow.project import Project
+    from onelane.workflow.source import Place
+
+    Effect = Join | Stop | Finish | StartJob | StopJob | JobEnded
+
+LEGS_MAX = 10_000  # Matrices of calls multiply.
+_SETBACKS_WORST_FIRST = (tickets.UNKNOWN, tickets.REFUSED, tickets.STALE, tickets.CANCELLED)
+
+
+class Run:
+    """`legs` has every leg so far, and `holds` every ticket by its id. `errors` has what failed to evaluate.
+
+    `variables` go over the settings' `vars`. `fields` go into every `Join`, over the machine's own.
+    Bad inputs of the event raise InputError here. What is wrong with the workflow fails the run instead.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        workflow: Workflow,
+        event: Event,
+        *,
+        run_id: int,
+        run_number: int = 1,
+        attempt: int = 1,
+        variables: dict[str, str] | None = None,
+        fields: dict[str, Any] | None = None,
+        new_ticket_id: Callable[[], str] = tickets.new_ticket_id,
+    ) -> None:
+        self.project = project
+        self.workflow = workflow
+        self.event = event
+        known = {**project.settings.vars, **(variables or {})}
+        github = event.github(workflow, run_id, run_number, attempt)
+        contexts = {"github": github, "inputs": event.inputs(workflow)}
+        self.frame = Frame(workflow, {**contexts, "vars": Partial("vars", known) if event.partial else known}, None)
+        self.legs: list[Leg] = []
+        self.holds: dict[str, Hold] = {}
+        self.errors: list[SourceError] = []
+        self.assumptions: list[Assumption] = []
+        self._fields = {
+            "repo": project.repo,
+            "run_id": run_id,
+            "run_name": workflow.file,
+            "ref": event.ref,
+            "commit": event.sha,
+            "environment_optional": True,
+            **(fields or {}),
+        }
+        self._new_ticket_id = new_ticket_id
+        self._effects: list[Effect] = []
+        self._movable: deque[JobProgress] = deque()  # A queue, not recursion: a chain of `needs` can be long.
+
+    @property
+    def conclusion(self) -> str | None:
+        return self.frame.conclusion
+
+    @property
+    def setback(self) -> Hold | None:
+        """The ticket that its group treated worst: lost, then refused, then stale, then cancelled."""
+        worst_first = (hold for state in _SETBACKS_WORST_FIRST for hold in self.holds.values() if hold.setback == state)
+        return next(worst_first, None)
+
+    def start(self) -> list[Effect]:
+        self._open(self.frame)
+        return self._settle()
+
+    def ticket_changed(self, ticket: tickets.Ticket) -> list[Effect]:
+        """Take the news of one of this run's tickets. Repeated or late news does nothing."""
+        hold = self.holds[ticket.id]
+        if hold.ticket is None or hold.ticket.live:
+            hold.ticket = ticket
+            if not hold.released:
+                self._react(hold, ticket)
+        return self._settle()
+
+    def job_ended(
+        self, leg: Leg, conclusion: str, outputs: dict[str, Any] | None = None, reason: str = ""
+    ) -> list[Effect]:
+        """A leg that was told to stop is cancelled, unless it had already succeeded."""
+        if leg.interruption and conclusion != SUCCESS:
+            conclusion, reason = CANCELLED, leg.interruption.reason
+        self._end_leg(leg, conclusion, reason, outputs)
+        return self._settle()
+
+    def time_out(self, leg: Leg) -> list[Effect]:
+        self._interrupt_leg(leg, Interruption("timeout", f"ran past its time limit of {format_duration(leg.timeout)}"))
+        return self._settle()
+
+    def cancel(self, reason: str, *, cause: str = "person", force: bool = False) -> list[Effect]:
+        """Cancel the whole run. Without force, jobs whose `if` still holds go on."""
+        self._interrupt_frame(self.frame, Interruption(cause, reason, force=force))
+        return self._settle()
+
+    def assume(self, kind: str, text: str, place: Place) -> None:
+        self.assumptions.append(Assumption(kind, text, place))
+
+    def _settle(self) -> list[Effect]:
+        while self._movable:
+            self._move(self._movable.popleft())
+        effects, self._effects = self._effects, []
+        return effects
+
+    # Tickets
+
+    def _ask(self, owner: Frame | Leg) -> None:
+        hold = owner.hold = holds.request(owner, {**self._fields, "id": self._new_ticket_id()})
+        self.holds[hold.join.id] = hold
+        self._effects.append(hold.join)
+        if hold.claim and hold.concurrency:
+            for key in hold.claim.unknown:
+                guess = f"taken as '{hold.claim.name}'" if key == "group" else "taken as GitHub's default"
+                self.assume(key, f"'{key}' is not known, and is {guess}", hold.concurrency.place)
+
+    def _react(self, hold: Hold, ticket: tickets.Ticket) -> None:
+        owner = hold.owner
+        if setback := holds.setback(ticket):
+            state, interruption = setback
+            if not owner.interruption or state == tickets.UNKNOWN:  # Else it is the echo of the run's own Stop.
+                hold.setback = state
+            hold.released = not ticket.live and not hold.granted
+            if isinstance(owner, Frame):
+                self._interrupt_frame(owner, interruption)
+            else:
+                if (
+                    owner.started
+                    and not owner.interruption
+                    and ticket.cause == "superseded"
+                    and self._survives(owner.progress)
+                ):
+                    self.assume(
+                        "github", "a job's own group stops it even though its 'if' still holds", owner.job.place
+                    )
+                self._interrupt_leg(owner, interruption)
+        elif ticket.state == tickets.RUNNING and not hold.granted:
+            hold.granted = True
+            if isinstance(owner, Frame):
+                self._begin_frame(owner)
+            else:
+                self._begin_leg(owner)
+
+    def _release(self, owner: Frame | Leg, conclusion: str, reason: str) -> None:
+        owner.conclusion, owner.reason = conclusion, reason
+        if owner.hold and not owner.hold.released:
+            owner.hold.released = True
+            self._effects.append(holds.release(owner.hold, conclusion, reason, owner.interruption))
+
+    # Frames
+
+    def _open(self, frame: Frame) -> None:
+        try:
+            self.project.verify_calls(frame.workflow)
+            if frame.workflow.concurrency:
+                self._ask(frame)
+            else:
+                self._begin_frame(frame)
+        except SourceError as error:
+            self.errors.append(error)
+            self._end_frame(frame, FAILURE, str(error))
+
+    def _begin_frame(self, frame: Frame) -> None:
+        frame.jobs = {job.id: JobProgress(job, frame) for job in frame.workflow.jobs.values()}
+        frame.unfinished = len(frame.jobs)
+        self._movable.extend(progress for progress in frame.jobs.values() if not progress.blockers)
+
+    def _end_frame(self, frame: Frame, conclusion: str, reason: str) -> None:
+        self._release(frame, conclusion, reason)
+        if frame.caller:
+            try:
+                outputs = job_values.call_outputs(frame)
+            except SourceError as error:
+                self._fail(frame.caller, error)
+            else:
+                self._end_leg(frame.caller, conclusion, reason, outputs)
+
+    # Jobs
+
+    def _move(self, progress: JobProgress) -> None:
+        """Decide a job whose needs have ended, launch the legs that may go, and close it after the last."""
+        if progress.result:
+            return
+        if not progress.legs:
+            self._expand(progress)
+        room = progress.strategy.max_parallel if progress.strategy else 0
+        while progress.launched < min(len(progress.legs), progress.finished + room):
+            progress.launched += 1
+            self._launch(progress.legs[progress.launched - 1])
+        if progress.finished == len(progress.legs):
+            self._close(progress)
+
+    def _expand(self, progress: JobProgress) -> None:
+        job, frame = progress.job, progress.frame
+        progress.contexts = {**frame.contexts, "needs": job_values.results(frame, job.needs)}
+        try:
+            if passed_over := self._passed_over(progress):
+                self._end_leg(self._add_leg(progress, {}), *passed_over)
+                return
+            strategy = Strategy(job.strategy, progress.contexts)
+            if len(self.legs) + len(strategy.legs) > LEGS_MAX:
+                raise SourceError(job.place, f"the run has more than the limit of {LEGS_MAX:,} jobs")
+        except SourceError as error:
+            self._fail(self._add_leg(progress, {}), error)
+            return
+        progress.strategy = strategy
+        for index, matrix in enumerate(strategy.legs):
+            self._add_leg(progress, {"matrix": matrix, "strategy": strategy.context(index)})
+        if not strategy.legs:
+            self._end_leg(self._add_leg(progress, {}), SKIPPED, "its matrix excludes every leg")
+        if job.strategy and not strategy.known:
+            self.assume(
+                "matrix", "the matrix is not known, so one leg stands for each unknown list", job.strategy.key_place
+            )
+        if job.strategy and job.concurrency and strategy.max_parallel < len(strategy.legs):
+            self.assume("github", "max-parallel holds a leg back before it joins its group", job.strategy.key_place)
+
+    def _passed_over(self, progress: JobProgress) -> tuple[str, str] | None:
+        """Return the conclusion and the reason of a job that will not run."""
+        interruption, condition = progress.frame.interruption, progress.job.condition
+        answer = not (interruption and interruption.force) and job_values.should_run(
+            progress, cancelled=bool(interruption)
+        )
+        if condition and answer is None:
+            progress.assumed = True
+            self.assume("if", f"the 'if' of '{progress.job.id}' is not known, and is taken as true", condition.place)
+        if condition and not interruption and CANCELLED in progress.upstream and "cancelled(" in str(condition.raw):
+            self.assume("github", "cancelled() is false when only a needed job was cancelled", condition.place)
+        if answer is not False:
+            return None
+        if interruption:
+            return CANCELLED, interruption.reason
+        if worst := next((each for each in (FAILURE, CANCELLED, SKIPPED) if each in progress.upstream), None):
+            return SKIPPED, f"a job that it needs {'failed' if worst == FAILURE else f'was {worst}'}"
+        return SKIPPED, "its 'if' is false"
+
+    def _close(self, progress: JobProgress) -> None:
+        frame = progress.frame
+        progress.result = result = overall(_counts_as(leg) for leg in progress.legs)
+        for job_id in progress.job.dependents:
+            dependent = frame.jobs[job_id]
+            dependent.upstream |= {result, *progress.upstream}
+            dependent.assumed |= progress.assumed
+            dependent.blockers -= 1
+            if not dependent.blockers:
+                self._movable.append(dependent)
+        frame.unfinished -= 1
+        if frame.unfinished:
+            return
+        if frame.interruption:
+            self._end_frame(frame, CANCELLED, frame.interruption.reason)
+            return
+        conclusion = overall(each.result for each in frame.jobs.values())
+        legs = (leg for each in frame.jobs.values() for leg in each.legs if _counts_as(leg) == conclusion)
+        culprit = next(legs) if conclusion in (FAILURE, CANCELLED) else None
+        self._end_frame(frame, conclusion, _blame(culprit) if culprit else "")
+
+    # Legs
+
+    def _add_leg(self, progress: JobProgress, contexts: dict[str, Any]) -> Leg:
+        leg = Leg(progress, {**progress.contexts, **contexts})
+        progress.legs.append(leg)
+        self.legs.append(leg)
+        return leg
+
+    def _launch(self, leg: Leg) -> None:
+        if leg.conclusion:
+            return
+        try:
+            leg.timeout = job_values.timeout_seconds(leg)
+            leg.tolerated = job_values.continues_on_error(leg)
+            if node := leg.job.environment:
+                leg.environment = job_values.environment_name(node, leg)
+                if self.project.settings.environments and not is_known(node.evaluate(leg.contexts)):
+                    self.assume("environment", "the environment is not known, so no gate applies", node.place)
+            if leg.job.concurrency or leg.environment:
+                self._ask(leg)
+                return
+        except SourceError as error:
+            self._fail(leg, error)
+        else:
+            self._begin_leg(leg)
+
+    def _begin_leg(self, leg: Leg) -> None:
+        callee = self.project.callee(leg.job)
+        if callee is None:
+            if leg.job.uses:
+                self.assume("uses", f"'{leg.job.uses}' is in another repository, and counts as one job", leg.job.place)
+            leg.started = True
+            self._effects.append(StartJob(leg))
+            return
+        try:
+            inputs = job_values.call_inputs(leg, callee)
+        except SourceError as error:
+            self._fail(leg, error)
+        else:
+            leg.called = Frame(callee, {**leg.frame.contexts, "inputs": inputs}, leg)
+            self._open(leg.called)
+
+    def _fail(self, leg: Leg, error: SourceError) -> None:
+        leg.error = error
+        self.errors.append(error)
+        self._end_leg(leg, FAILURE, str(error))
+
+    def _end_leg(self, leg: Leg, conclusion: str, reason: str, outputs: dict[str, Any] | None = None) -> None:
+        progress = leg.progress
+        self._release(leg, conclusion, reason)
+        self._effects.append(JobEnded(leg))
+        if isinstance(outputs, Partial):
+            progress.outputs = outputs
+        elif outputs:  # Legs share their job's outputs, and an empty value overwrites nothing.
+            progress.outputs.update(
+                item for item in outputs.items() if item[1] != "" or item[0] not in progress.outputs
+            )
+        progress.finished += 1
+        self._movable.append(progress)
+        if _counts_as(leg) == FAILURE and progress.strategy and progress.strategy.fail_fast:
+            for sibling in progress.legs:
+                self._interrupt_leg(
+                    sibling, Interruption("withdrawn", f"{leg.label} failed, and the matrix has fail-fast")
+                )
+
+    # Cancellation
+
+    def _takes(self, owner: Frame | Leg, interruption: Interruption) -> bool:
+        """Record an interruption, unless the owner has ended or already has one as strong."""
+        earlier, hold = owner.interruption, owner.hold
+        if owner.conclusion or (earlier and earlier.force >= interruption.force):
+            return False
+        owner.interruption = interruption
+        if hold and hold.granted and not hold.setback and not earlier:
+            self._effects.append(holds.stop(hold, interruption))
+        return True
+
+    def _interrupt_frame(self, frame: Frame, interruption: Interruption) -> None:
+        if not self._takes(frame, interruption):
+            return
+        if not frame.jobs:
+            self._end_frame(frame, _unstarted_conclusion(frame), interruption.reason)
+        for progress in frame.jobs.values():
+            if progress.finished == len(progress.legs):
+                continue
+            if interruption.force or not self._survives(progress):
+                for leg in progress.legs:
+                    self._interrupt_leg(leg, interruption)
+            elif progress.job.callee:
+                self.assume(
+                    "github", "a call whose 'if' survives a cancellation keeps all its jobs", progress.job.place
+                )
+
+    def _survives(self, progress: JobProgress) -> bool:
+        try:
+            return job_values.should_run(progress, cancelled=True) is not False
+        except SourceError:
+            return False
+
+    def _interrupt_leg(self, leg: Leg, interruption: Interruption) -> None:
+        if not self._takes(leg, interruption):
+            return
+        if leg.called:
+            self._interrupt_frame(leg.called, interruption)
+        elif leg.started:
+            self._effects.append(StopJob(leg))
+        else:
+            self._end_leg(leg, _unstarted_conclusion(leg), interruption.reason)
+
+
+def _counts_as(leg: Leg) -> str | None:
+    return SUCCESS if leg.conclusion == FAILURE and leg.tolerated else leg.conclusion
+
+
+def _unstarted_conclusion(owner: Frame | Leg) -> str:
+    """A deadlock or a closed gate fails the work. Whatever else keeps it from starting cancels it."""
+    return FAILURE if owner.hold and owner.hold.setback == tickets.REFUSED else CANCELLED
+
+
+def _blame(leg: Leg) -> str:
+    if leg.called and leg.called.jobs and not leg.called.interruption:
+        return leg.reason  # It names the job inside.
+    return f"{leg.label}: {leg.reason}" if leg.reason else f"{leg.label} failed"
