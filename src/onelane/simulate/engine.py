@@ -1,0 +1,315 @@
+"""Carry out runs' effects on a virtual clock."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import Counter, deque
+
+from onelane.durations import format_duration
+from onelane.errors import InputError, OnelaneError
+from onelane.groups.commands import Join, Review
+from onelane.simulate.history import History
+from onelane.simulate.memory import Memory, poll
+from onelane.simulate.records import RunRecord, TicketRecord
+from onelane.workflow.events import Event
+from onelane.workflow.expressions.values import Partial, is_known, to_text, unknown
+from onelane.workflow.progress import CANCELLED, FAILURE, SUCCESS, JobEnded, StartJob, StopJob
+from onelane.workflow.run import Run
+from onelane.workflow.source import SourceError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from onelane.simulate.records import JobRecord
+    from onelane.simulate.scenario import Dispatch, Happening, Scenario, Script, Target
+    from onelane.workflow.model import Workflow
+    from onelane.workflow.run import Effect
+
+DURATION_DEFAULT = 60.0
+JOBS_MAX = 1_000_000
+CHAIN_MAX = 3  # GitHub follows `workflow_run` this many levels.
+
+
+class Simulation:
+    """With `alone`, there are no gates, and a run starts no other run."""
+
+    def __init__(self, scenario: Scenario, *, alone: bool = False) -> None:
+        self.scenario = scenario
+        self.project = scenario.project
+        self.alone = alone
+        self.history = History(self.project)
+        self.memory = Memory([] if alone else self.project.settings.environments)
+        self.now = 0.0
+        self.runs: list[RunRecord] = []
+        self.by_key: dict[str, RunRecord] = {}  # Each run's latest attempt.
+        self.events: dict[str, Event] = {}
+        self.notes: list[str] = []
+        self._last_event_at = 0.0
+        self._timers: list[tuple[float, bool, int, Callable[..., None], tuple[Any, ...]]] = []
+        self._effects: deque[tuple[RunRecord, Effect | None]] = deque()
+        self._serial = itertools.count(1)
+        self._counts: Counter[object] = Counter()
+
+    def play(self) -> None:
+        for happening in self.scenario.happenings:
+            self._last_event_at = max(self._last_event_at, happening.at)
+            # What ends at the moment of an event ends before it.
+            heapq.heappush(self._timers, (happening.at, True, next(self._serial), self._happen, (happening,)))
+        self.finish()
+
+    def finish(self) -> None:
+        while self._timers:
+            self.now, _, _, action, arguments = heapq.heappop(self._timers)
+            action(*arguments)
+            self._drain()
+
+    def launch(
+        self,
+        workflow: Workflow,
+        event: Event,
+        key: str,
+        script: Script,
+        parent: RunRecord | None = None,
+        dispatch: Dispatch | None = None,
+        **identity: Any,
+    ) -> RunRecord:
+        if not identity:
+            identity = {"run_id": self._count("runs"), "run_number": self._count(workflow)}
+            key += f"#{ordinal}" if (ordinal := self._count(key)) > 1 else ""
+        machine = Run(
+            self.project,
+            workflow,
+            event,
+            variables=self.scenario.vars,
+            fields={"process": "simulated", "actor": to_text(event.read("sender.login"))},  # A process needs no lease.
+            new_ticket_id=lambda: f"t{self._count('tickets'):07}",
+            **identity,
+        )
+        record = self.by_key[key] = RunRecord(machine, key, script, self.now, parent)
+        record.dispatch = dispatch
+        record.age = self.history.ages.get(record.commit, 0)
+        self.runs.append(record)
+        if record.attempt == 1:
+            self._announce(record, "requested")
+        self._queue(record, machine.start())
+        self._drain()
+        return record
+
+    def _count(self, what: object) -> int:
+        self._counts[what] += 1
+        return self._counts[what]
+
+    def _at(self, time: float, action: Callable[..., None], *arguments: Any) -> None:
+        heapq.heappush(self._timers, (round(time, 6), False, next(self._serial), action, arguments))
+
+    # What a scenario says
+
+    def _happen(self, happening: Happening) -> None:
+        if happening.target:
+            if problem := self._intervene(happening, happening.target):
+                what = f"{happening.verb} {happening.target.text} at {format_duration(self.now)}"
+                self.notes.append(f"{what} did nothing: {problem}")
+            return
+        event = self.events[happening.id] = self.history.event(happening)
+        for workflow in [happening.workflow] if happening.workflow else self.scenario.listeners(event.name):
+            if event.objection(workflow) is None:
+                try:
+                    self.launch(
+                        workflow, _with_cron(event, workflow), f"{happening.id}/{workflow.file}", happening.script
+                    )
+                except SourceError:
+                    raise
+                except InputError as error:
+                    raise happening.members.get("inputs", happening.node).error(str(error)) from None
+
+    def _intervene(self, happening: Happening, target: Target) -> str | None:
+        """Do what a person does to a run, or say why that does nothing."""
+        record = self.by_key.get(target.run)
+        if record is None:
+            return "there is no such run yet"
+        if happening.verb in ("approve", "reject"):
+            return self._review(record, happening, target)
+        if target.job:
+            raise happening.node.error(f"'{happening.verb}' takes a whole run: write {target.run}")
+        if happening.verb == "rerun":
+            return self._rerun(record, happening)
+        if record.ended is not None:
+            return f"the run ended at {format_duration(record.ended)}"
+        force = happening.verb == "force-cancel"
+        reason = f"{'force-' if force else ''}cancelled by {happening.texts.get('actor', 'a person')}"
+        self._queue(record, record.machine.cancel(reason, force=force))
+        return None
+
+    def _rerun(self, record: RunRecord, happening: Happening) -> str | None:
+        if record.ended is None:
+            return "the run has not ended"
+        script = happening.script
+        script.under = record.script
+        script.fail = script.fail if "fail" in happening.members else record.script.fail
+        key = f"{happening.id}/{record.workflow.file}" if "id" in happening.members else record.key
+        github = record.machine.frame.contexts["github"]
+        identity = {name: int(github[name]) for name in ("run_id", "run_number")}
+        attempt = 1 + self._count(("attempts", identity["run_id"]))
+        self.launch(
+            record.workflow, record.event, key, script, record.parent, record.dispatch, attempt=attempt, **identity
+        )
+        return None
+
+    def _review(self, record: RunRecord, happening: Happening, target: Target) -> str | None:
+        name = f"{record.workflow.file}/{target.job}".removesuffix("/")
+        waiting = [each for each in record.tickets if each.ticket.awaiting and each.job and name in each.job.names()]
+        for each in waiting:
+            ticket = each.ticket
+            environment = self.project.settings.environment(ticket.awaiting[0])
+            actor = happening.texts.get("actor") or (environment.reviewers[0] if environment else "")
+            approved = happening.verb == "approve"
+            try:
+                self._command(
+                    each, Review(repo=ticket.repo, group=ticket.group, ticket=ticket.id, actor=actor, approved=approved)
+                )
+            except OnelaneError as error:
+                return str(error)
+        return None if waiting else "nothing there waits for an approval"
+
+    # Effects
+
+    def _queue(self, record: RunRecord, effects: list[Effect]) -> None:
+        self._effects.extend((record, effect) for effect in effects)
+        if record.machine.conclusion and record.ended is None:
+            record.ended = self.now
+            self._effects.append((record, None))
+
+    def _drain(self) -> None:
+        while self._effects:
+            record, effect = self._effects.popleft()
+            if effect is None:
+                self._run_ended(record)
+            elif isinstance(effect, JobEnded):
+                record.job(effect.leg, self.now).ended = self.now
+                if self._count("jobs") > JOBS_MAX:
+                    raise SourceError(self.scenario.place, f"the scenario has more than the limit of {JOBS_MAX:,} jobs")
+            elif isinstance(effect, StartJob):
+                self._start(record.job(effect.leg, self.now))
+            elif isinstance(effect, StopJob):
+                self._end(record.job(effect.leg, self.now), CANCELLED)
+            elif isinstance(effect, Join):
+                record.tickets.append(TicketRecord(record, record.machine.holds[effect.id], self.now))
+                self._command(record.tickets[-1], effect)
+            else:
+                self._command(self.memory.records[effect.ticket], effect)
+
+    def _command(self, record: TicketRecord, command: Any) -> None:
+        for changed in self.memory.carry_out(record, command, self.now):
+            ticket = changed.ticket
+            self._queue(changed.run, changed.run.machine.ticket_changed(ticket))
+            if (due := ticket.gate_due_at) is not None and (due <= self._last_event_at or self._is_timed(changed)):
+                self._at(due, self._command, changed, poll(ticket))
+
+    def _is_timed(self, record: TicketRecord) -> bool:
+        """The clock runs on for a wait timer, but not for the month that an unanswered approval takes to lapse."""
+        environment = self.project.settings.environment(record.ticket.environment or "")
+        return environment is not None and self.now < (record.ticket.gated_at or 0) + environment.wait
+
+    # Jobs
+
+    def _start(self, job: JobRecord) -> None:
+        for each in job.lineage():
+            each.started = self.now if each.started is None else each.started
+        if job.run.started is None:
+            job.run.started = self.now
+            self._announce(job.run, "in_progress")
+        duration = job.run.script.find("durations", job.names())
+        job.due = round(self.now + (DURATION_DEFAULT if duration is None else duration), 6)
+        dispatch = None if self.alone else job.run.script.find("dispatches", job.own_names())
+        if dispatch and all(each.dispatch is not dispatch for each in job.run.ancestry()):
+            self._at(self.now, self._dispatch, job, dispatch)
+        self._at(job.due, self._work_done, job)
+        if dispatch or job.due > self.now + job.leg.timeout:
+            self._at(self.now + job.leg.timeout, self._time_out, job)
+
+    def _work_done(self, job: JobRecord) -> None:
+        if job.leg.conclusion or (job.awaits and job.awaits.ended is None) or self.now < (job.due or 0):
+            return
+        if job.awaits and job.awaits.status != SUCCESS:
+            self._end(job, FAILURE, f"it waited for {job.awaits.key}, which ended as {job.awaits.status}")
+        else:
+            self._end(job, SUCCESS if job.run.script.fail.isdisjoint(job.names()) else FAILURE)
+
+    def _time_out(self, job: JobRecord) -> None:
+        self._queue(job.run, job.run.machine.time_out(job.leg))
+
+    def _end(self, job: JobRecord, conclusion: str, reason: str = "") -> None:
+        if not job.leg.conclusion:
+            outputs = _outputs(job) if job.leg.job.dependents or job.caller else None
+            self._queue(job.run, job.run.machine.job_ended(job.leg, conclusion, outputs, reason))
+
+    # Runs that start runs
+
+    def _dispatch(self, job: JobRecord, dispatch: Dispatch) -> None:
+        if job.leg.conclusion:
+            return
+        parent = job.run
+        key = f"{parent.event_id}/{dispatch.workflow.file}"
+        try:
+            child = self.launch(
+                dispatch.workflow, self.history.dispatched(dispatch, parent.event), key, parent.script, parent, dispatch
+            )
+        except SourceError:
+            raise
+        except InputError as error:
+            raise dispatch.node.error(str(error)) from None
+        if dispatch.wait:
+            job.awaits, child.awaited_by = child, job
+
+    def _run_ended(self, record: RunRecord) -> None:
+        self._announce(record, "completed")
+        if record.awaited_by:
+            self._work_done(record.awaited_by)
+
+    def _announce(self, record: RunRecord, action: str) -> None:
+        triggers = ((each, each.triggers["workflow_run"]) for each in self.scenario.listeners("workflow_run"))
+        name = record.workflow.name
+        followers = [
+            each for each, trigger in triggers if action in (trigger.types or [action]) and trigger.follows(name)
+        ]
+        if (
+            followers
+            and not self.alone
+            and sum(each.event.name == "workflow_run" for each in record.ancestry()) < CHAIN_MAX
+        ):
+            self._at(self.now, self._follow, record, action, followers)
+
+    def _follow(self, record: RunRecord, action: str, followers: list[Workflow]) -> None:
+        event = self.history.workflow_run(record, action)
+        for workflow in followers:
+            if event.objection(workflow) is None:
+                self.launch(workflow, event, f"{record.event_id}/{workflow.file}", record.script, record)
+
+
+def _with_cron(event: Event, workflow: Workflow) -> Event:
+    """A schedule that names no cron fires each workflow's first."""
+    if event.name != "schedule" or event.read("schedule") or not (crons := workflow.triggers["schedule"].crons):
+        return event
+    return Event(event.name, {**event.payload, "schedule": crons[0]}, event.ref, event.sha, None, True)
+
+
+def _outputs(job: JobRecord) -> dict[str, Any]:
+    """What the scenario gives, over what the job declares. A value that comes from a step is unknown."""
+    leg = job.leg
+    label = f"needs.{leg.job.id}.outputs"
+    given = job.run.script.find("outputs", job.own_names()) or {}
+    if leg.job.uses:
+        return Partial(label, given)
+    block = leg.job.get("outputs")
+    contexts = {**leg.contexts, **{name: Partial(name, {}) for name in ("steps", "env", "job", "runner", "secrets")}}
+    outputs = {}
+    for name in block.raw if block and isinstance(block.raw, dict) else ():
+        try:
+            value = block[name].evaluate(contexts) if block else None
+        except SourceError:
+            value = unknown("error")
+        outputs[name.lower()] = to_text(value) if is_known(value) else unknown(f"{label}.{name}".lower())
+    return {**outputs, **{name.lower(): value for name, value in given.items()}}

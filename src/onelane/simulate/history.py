@@ -1,0 +1,154 @@
+"""The repository as a scenario's events change it: commits, the tips of branches, and pull requests."""
+
+from __future__ import annotations
+
+from onelane.text import suggestion
+from onelane.workflow.payloads import EVENTS_WITH_OWN_REF, NO_COMMIT, EventFacts, make_event
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from onelane.simulate.records import RunRecord
+    from onelane.simulate.scenario import Dispatch, Happening
+    from onelane.workflow.events import Event
+    from onelane.workflow.project import Project
+
+# Multiplying by an odd number gives each commit a different id that looks like one.
+_SCRAMBLE = 0x9E3779B97F4A7C15F39CC0605CEDC8341082276B
+_NEW_HEAD_ACTIONS = ("opened", "synchronize")
+
+
+class History:
+    def __init__(self, project: Project) -> None:
+        self.repo = project.repo
+        self.default_branch = project.settings.default_branch
+        self.default_ref = f"refs/heads/{self.default_branch}"
+        self.ages: dict[str, int] = {}  # Each commit's place in the order of their making.
+        self.tips = {self.default_ref: self._new_commit()}
+        self.commits: dict[str, str] = {}  # The commit that each event is about, by the event's id.
+        self.pull_requests: dict[int, dict[str, Any]] = {}
+        self.landings: dict[str, tuple[float, set[str]]] = {}
+        self.previous: dict[str, str] = {}
+        self.serial = 0
+
+    def event(self, happening: Happening) -> Event:
+        texts, name = happening.texts, happening.name
+        ref = f"refs/tags/{texts['tag']}" if "tag" in texts else texts.get("ref")
+        facts = self._facts(name, ref, action=texts.get("action"), merged=happening.merged, number=happening.number)
+        facts.actor, facts.label, facts.inputs = texts.get("actor", facts.actor), texts.get("label"), happening.inputs
+        given = self._given_commit(happening)
+        if name.startswith("pull_request"):
+            self._pull_request(facts, happening, given)
+        elif name == "push":
+            facts.sha = facts.head_sha = self._land(facts.ref, happening, given)
+            facts.before = self.previous[facts.ref]
+        elif name == "merge_group":
+            facts.base = texts.get("base", facts.base)
+            facts.base_sha = self._tip(f"refs/heads/{facts.base}")
+            commit = self._land(facts.ref, happening, given) if ref else given or self._new_commit()
+            facts.sha = facts.head_sha = commit
+        elif name == "workflow_run":  # It stands for a run of its own upstream, on a new commit.
+            facts.head_sha = self._land(facts.ref, happening, given)
+            facts.sha = self.tips[self.default_ref]
+        elif given:
+            facts.sha = facts.head_sha = given
+        self.commits[happening.id] = facts.head_sha
+        cron = {"schedule": texts["cron"]} if "cron" in texts else {}
+        return make_event(facts, {**cron, **happening.payload}, happening.paths)
+
+    def dispatched(self, dispatch: Dispatch, parent: Event) -> Event:
+        own_ref = None if parent.ref.startswith("refs/pull/") else parent.ref
+        return make_event(self._facts("workflow_dispatch", dispatch.ref or own_ref, inputs=dispatch.inputs))
+
+    def workflow_run(self, record: RunRecord, action: str) -> Event:
+        """The event that tells other workflows of a run."""
+        event = record.event
+        head = event.read("pull_request.head")
+        from_fork = event.read("pull_request.head.repo.fork")
+        listed = {key: event.read(f"pull_request.{key}") for key in ("id", "number", "head", "base")}
+        github = record.machine.frame.contexts["github"]
+        run = {
+            "id": int(github["run_id"]),
+            "run_number": int(github["run_number"]),
+            "run_attempt": record.attempt,
+            "name": record.workflow.name,
+            "path": record.workflow.path,
+            "event": event.name,
+            "status": {"requested": "queued"}.get(action, action),
+            "conclusion": record.machine.conclusion if action == "completed" else None,
+            "head_branch": event.read("pull_request.head.ref") if head else event.ref_name,
+            "head_sha": record.commit,
+            "head_commit": {"id": record.commit},
+            "head_repository": event.read("pull_request.head.repo" if head else "repository"),
+            "repository": event.read("repository"),
+            "pull_requests": [listed] if head and not from_fork else [],
+            "actor": event.read("sender"),
+        }
+        workflow = {"name": record.workflow.name, "path": record.workflow.path}
+        return make_event(self._facts("workflow_run", None, action=action), {"workflow_run": run, "workflow": workflow})
+
+    def _facts(self, name: str, ref: str | None, **more: Any) -> EventFacts:
+        self.serial += 1
+        tip = self.tips[self.default_ref]
+        facts = EventFacts(
+            name,
+            repo=self.repo,
+            default_branch=self.default_branch,
+            sha=tip,
+            ref=ref,
+            serial=self.serial,
+            partial=True,
+            **more,
+        )
+        if name in EVENTS_WITH_OWN_REF or (name == "release" and ref):
+            facts.sha = facts.head_sha = self._tip(facts.ref)
+        elif name == "release":
+            facts.sha = facts.head_sha = self._new_commit()
+        return facts
+
+    def _new_commit(self) -> str:
+        commit = f"{(len(self.ages) + 1) * _SCRAMBLE % 2**160:040x}"
+        self.ages[commit] = len(self.ages)
+        return commit
+
+    def _tip(self, ref: str) -> str:
+        if ref not in self.tips:
+            self.tips[ref] = self._new_commit()
+        return self.tips[ref]
+
+    def _given_commit(self, happening: Happening) -> str | None:
+        other = happening.texts.get("commit")
+        if other is not None and other not in self.commits:
+            problem = f"no earlier event has the id '{other}'{suggestion(other, self.commits)}"
+            raise happening.members["commit"].error(problem)
+        return None if other is None else self.commits[other]
+
+    def _land(self, ref: str, happening: Happening, given: str | None) -> str:
+        """Move a ref to a new commit. Different events that move it at one moment tell of the same commit."""
+        at, told = self.landings.get(ref, (None, set()))
+        same = given == self.tips.get(ref) if given else at == happening.at and happening.name not in told
+        if not same or ref not in self.previous:
+            self.previous[ref] = self.tips.get(ref, NO_COMMIT)
+            self.tips[ref] = given or self._new_commit()
+            told = set()
+        self.landings[ref] = happening.at, {*told, happening.name}
+        return self.tips[ref]
+
+    def _pull_request(self, facts: EventFacts, happening: Happening, given: str | None) -> None:
+        """A pull request keeps its branches, its fork and its commits from one event to the next."""
+        known = self.pull_requests.setdefault(facts.number, {"head": facts.head, "base": facts.base, "fork": False})
+        known.update((key, happening.texts[key]) for key in ("head", "base") if key in happening.texts)
+        if happening.fork is not None:
+            known["fork"] = f"fork-{facts.number}" if happening.fork is True else happening.fork
+        facts.head, facts.base, facts.fork = known["head"], known["base"], known["fork"]
+        head_ref, base_ref = f"{facts.fork or 'refs/heads'}/{facts.head}", f"refs/heads/{facts.base}"
+        if "head_sha" not in known or (facts.action in _NEW_HEAD_ACTIONS and facts.name != "pull_request_review"):
+            head = self._land(head_ref, happening, None if facts.merged else given)
+            if head != known.get("head_sha"):
+                known.update(head_sha=head, merge=self._new_commit(), before=self.previous[head_ref])
+        facts.head_sha, facts.before, facts.base_sha = known["head_sha"], known["before"], self._tip(base_ref)
+        if facts.merged and not known.get("merged"):
+            known.update(merged=True, merge=self._land(base_ref, happening, given))
+        facts.merged = known.get("merged", False)
+        facts.sha = self.tips[self.default_ref] if facts.name == "pull_request_target" else known["merge"]
