@@ -1,3 +1,24 @@
-"""GitHub Actions' concurrency groups as a tool you own."""
+"""GitHub Actions' concurrency groups as a tool you own.
+
+with onelane.group("deploy-production", generation=42) as ticket:
+    deploy(fence=ticket.fence)
+"""
 
 __version__ = "0.1.0"
+__all__ = ["Cancelled", "Duplicate", "Held", "Lost", "OnelaneError", "Refused", "Stale", "TicketEnded", "group"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from onelane.client.held import Cancelled, Duplicate, Held, Lost, Refused, Stale, TicketEnded
+    from onelane.client.library import group
+    from onelane.errors import OnelaneError
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import the library on first use, so that the command line never pays for it."""
+        if name not in __all__:
+            raise AttributeError(f"module 'onelane' has no attribute {name!r}")
+        from onelane.client import held, library
+
+        globals()[name] = library.group if name == "group" else getattr(held, name)
+        return globals()[name]

@@ -5,7 +5,7 @@ import re
 from onelane.errors import InputError
 
 _SECONDS_PER_UNIT = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,9})?"
+_NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
 _PART = rf"({_NUMBER})(ms|[dhms]) ?"
 SECONDS_MAX = 3650 * 86400
 

@@ -70,9 +70,10 @@ def finish(draft: Draft, ticket: Ticket, command: Finish) -> Ticket:
     if ticket.verify_only and command.state in (SUCCEEDED, FAILED):
         raise ConflictError(f"ticket {ticket.id} is stale, and held the group only to verify an earlier attempt")
 
+    failed_by_itself = command.state == FAILED and command.cause == "finished"
     if command.state in (SUCCEEDED, DUPLICATE):
         draft.record_attempt(ticket, SUCCEEDED)
-    elif command.state in (FAILED, STALE) or not (command.work_began or ticket.must_verify):
+    elif command.state == STALE or failed_by_itself or not (command.work_began or ticket.must_verify):
         draft.record_attempt(ticket, FAILED)
 
     if command.exit_code is not None:

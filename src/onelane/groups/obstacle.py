@@ -15,6 +15,7 @@ class Obstacle(Record):
     text: str
     place: int | None = None  # in the queue, from 1
     holders: list[str] = []
+    trouble: str | None = None  # processes that a holder cannot kill
     behind: list[str] = []  # the tickets whose end would move this one on
     until: float | None = None  # when time alone changes something
 
@@ -39,6 +40,7 @@ def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
         text=describe(ticket, hold, holders, place, now),
         place=place + 1,
         holders=[holder.id for holder in holders],
+        trouble=next((holder.survivors for holder in holders if holder.survivors), None),
         behind=[each.id for each in behind],
         until=min((deadline for deadline in deadlines if deadline is not None), default=None),
     )

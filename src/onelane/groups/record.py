@@ -51,6 +51,17 @@ class Record:
         copy.__dict__.update(self.__dict__, **fields)
         return copy
 
+    def without_defaults(self) -> Self:
+        """Return an equal record that takes less room."""
+        kind = type(self)
+        return self.from_json({}).replace(
+            **{
+                name: value
+                for name, value in vars(self).items()
+                if name in kind._REQUIRED or value != getattr(kind, name)
+            }
+        )
+
     def to_json(self) -> dict[str, Any]:
         """Return every field, defaults too, as plain data."""
         data = {name: getattr(self, name) for name in self.FIELDS}

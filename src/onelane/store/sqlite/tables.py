@@ -75,7 +75,8 @@ class GroupRows(Archive):
             else:
                 self._execute("DELETE FROM live WHERE id = ?", (ticket.id,))
                 self._execute(
-                    "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+                    "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)"
+                    " ON CONFLICT (id) DO UPDATE SET body = excluded.body",
                     (
                         ticket.id,
                         self._id,

@@ -1,0 +1,268 @@
+"""`with onelane.group(...)` and `async with onelane.group(...)`."""
+
+from __future__ import annotations
+
+import atexit
+import contextvars
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from types import TracebackType
+from typing import Literal
+
+from onelane import settings
+from onelane.client import origin
+from onelane.client.claim import Claim
+from onelane.client.held import Cancelled, Held, Lost, error_for
+from onelane.durations import parse_duration
+from onelane.errors import InputError, OnelaneError
+from onelane.groups.commands import Join
+from onelane.groups.limits import check_name
+from onelane.groups.ticket import (
+    CANCELLED,
+    DEFAULT_GRACE,
+    DEFAULT_LEASE,
+    DEFAULT_QUEUE,
+    DUPLICATE,
+    FAILED,
+    REFUSED,
+    STALE,
+    SUCCEEDED,
+    UNKNOWN,
+    new_ticket_id,
+)
+from onelane.store.base import Store
+from onelane.store.locate import open_store
+
+Duration = float | str | timedelta
+
+_log = logging.getLogger("onelane")
+_stores: dict[tuple[str, str, str | None], Store] = {}
+_enclosing: contextvars.ContextVar[tuple[tuple[Store, Claim], ...]] = contextvars.ContextVar("onelane", default=())
+
+
+def _shared_store(location: str) -> Store:
+    key = location, "" if "://" in location else os.path.abspath(location), os.environ.get("ONELANE_TOKEN")
+    if key not in _stores:
+        atexit.register(_stores.setdefault(key, open_store(location)).close)
+    return _stores[key]
+
+
+def _seconds(duration: Duration) -> float:
+    if isinstance(duration, str):
+        return parse_duration(duration)
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+
+
+class group:
+    """Hold a group while the block runs. The options are those of `onelane run`; `wait=0` is `--no-wait`.
+
+    Entering raises Cancelled, Stale, Duplicate or Refused if the block may not run. Leaving raises Lost if the hold
+    was lost meanwhile. `verify` returns True if an earlier attempt was applied, False if not, and None if it cannot
+    tell. One object serves one block at a time.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        store: str | os.PathLike[str] | None = None,
+        repo: str | None = None,
+        queue: Literal["single", "max"] | int | None = None,
+        cancel_in_progress: bool = False,
+        wait: Duration | None = None,
+        labels: Mapping[str, str] | None = None,
+        generation: int | Literal["git"] | None = None,
+        rollback: bool = False,
+        request_id: str | None = None,
+        verify: Callable[[Held], bool | None] | None = None,
+        limit: int = 1,
+        priority: int = 0,
+        uninterruptible: bool = False,
+        override: bool = False,
+        hold_on_failure: bool = False,
+        environment: str | None = None,
+        ref: str | None = None,
+        lease: Duration = DEFAULT_LEASE,
+        grace: Duration = DEFAULT_GRACE,
+    ) -> None:
+        check_name("group", name)
+        self._location = settings.store_location(None if store is None else os.fspath(store))
+        self._repo, self._generation, self._verify = repo, generation, verify
+        self._wait = None if wait is None else _seconds(wait)
+        self._request = Join(
+            id="",
+            repo="",
+            group=name,
+            queue=queue if queue is not None else "single" if cancel_in_progress else DEFAULT_QUEUE,
+            cancel_in_progress=cancel_in_progress,
+            no_wait=self._wait == 0,
+            labels={key: str(value) for key, value in (labels or {}).items()},
+            rollback=rollback,
+            request_id=request_id,
+            can_verify=verify is not None,
+            limit=limit,
+            priority=priority,
+            uninterruptible=uninterruptible,
+            override=override,
+            hold_on_failure=hold_on_failure,
+            environment=environment,
+            ref=ref,
+            lease=DEFAULT_LEASE if lease == "never" else _seconds(lease),
+            lease_never=lease == "never",
+            grace=_seconds(grace),
+        )
+        self._in_use = threading.Lock()
+
+    def __enter__(self) -> Held:
+        self._reserve()
+        try:
+            self._claim = self._make_claim()
+            self._take()
+        except BaseException:
+            self._in_use.release()
+            raise
+        return self._enclose()
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._unenclose()
+        self._release(error)
+
+    async def __aenter__(self) -> Held:
+        self._reserve()
+        abandoned = threading.Event()
+        self._claim_made = False
+
+        def take() -> None:
+            self._claim, self._claim_made = self._make_claim(), True
+            if abandoned.is_set():
+                self._claim.give_up()
+            self._take()
+
+        def give_up() -> None:
+            abandoned.set()
+            if self._claim_made:
+                self._claim.give_up()
+
+        try:
+            await _in_thread(take, give_up, undo=lambda: self._claim.withdraw("its task was cancelled"))
+        except BaseException:
+            self._in_use.release()
+            raise
+        return self._enclose()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._unenclose()
+        await _in_thread(lambda: self._release(error))
+
+    def _reserve(self) -> None:
+        if not self._in_use.acquire(blocking=False):
+            raise InputError(f"this onelane.group('{self._request.group}') is in use; make one for each block")
+
+    def _make_claim(self) -> Claim:
+        store, request = _shared_store(self._location), self._request
+        inside = [claim.ticket.id for other, claim in _enclosing.get() if other is store and claim.ticket.live]
+        request = request.replace(
+            id=new_ticket_id(),
+            ref=origin.deployed_ref(request.ref, request.environment),
+            **origin.numbering(self._generation, urgent=request.urgent),
+            **(origin.checked_out_commit() if self._generation == "git" else {}),
+        )
+        claim = Claim(store, origin.placed(store, request, self._repo, inside))
+        claim.on_wait = lambda reply: _log.info(
+            "waiting for '%s': %s", request.group, reply.obstacle and reply.obstacle.text
+        )
+        claim.on_outage = lambda error: _log.warning("%s; trying again", error)
+        return claim
+
+    def _take(self) -> None:
+        claim = self._claim
+        try:
+            if claim.acquire(self._wait).live:
+                self._held = Held(claim)
+                if claim.ticket.must_verify:
+                    self._ask_target()
+        except BaseException as error:
+            self._claim.withdraw(f"its client got {type(error).__name__}")
+            raise
+        if not claim.ticket.live:
+            claim.close()
+            raise error_for(claim.ticket)
+
+    def _ask_target(self) -> None:
+        assert self._verify is not None
+        claim, applied = self._claim, self._verify(self._held)
+        request = f"request '{claim.ticket.request_id}'"
+        if applied is True:
+            claim.finish(DUPLICATE, "duplicate", f"verify found {request} applied")
+        elif applied is not False:
+            claim.finish(REFUSED, "unsettled", f"verify could not tell whether {request} was applied")
+        elif claim.ticket.verify_only:
+            claim.finish(STALE, "stale", f"verify found {request} not applied, and it is now too old to run")
+        elif claim.must_stop:
+            claim.finish(UNKNOWN if claim.lost else CANCELLED, "lease-lost", work_began=False)
+
+    def _enclose(self) -> Held:
+        self._pid = os.getpid()
+        _enclosing.set((*_enclosing.get(), (self._claim.store, self._claim)))
+        return self._held
+
+    def _unenclose(self) -> None:
+        _enclosing.set(tuple(entry for entry in _enclosing.get() if entry[1] is not self._claim))
+
+    def _release(self, error: BaseException | None) -> None:
+        claim, held = self._claim, self._held
+        if os.getpid() != self._pid:
+            return  # A forked child that leaves the block must not free its parent's group.
+        held.end()
+        try:
+            ticket = claim.finish(*_ending(claim, held, error))
+        except OnelaneError:
+            if error is None:
+                raise
+            _log.exception("the end of ticket %s is not recorded", held.id)
+            return
+        finally:
+            claim.close()
+            self._in_use.release()
+        if ticket.state == UNKNOWN and error is None:
+            raise Lost(ticket)
+
+
+def _ending(claim: Claim, held: Held, error: BaseException | None) -> tuple[str, str, str]:
+    """Return the state, cause and reason of a block that ended with this error, or none."""
+    if held.was_told_to_stop:
+        return (UNKNOWN, "lease-lost", "its hold was lost") if claim.lost else (CANCELLED, "withdrawn", "")
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        return SUCCEEDED, "finished", "the block ran to its end"
+    # Only the class is recorded: a message may hold a secret.
+    if isinstance(error, Exception | SystemExit) and not isinstance(error, Cancelled | Lost):
+        return FAILED, "finished", f"the block raised {type(error).__name__}"
+    return CANCELLED, "signal", f"the block was interrupted by {type(error).__name__}"
+
+
+async def _in_thread(
+    work: Callable[[], None], hurry: Callable[[], None] = lambda: None, undo: Callable[[], object] = lambda: None
+) -> None:
+    """Await `work` in a thread of its own, since waiters could fill a pool and starve the holder's release.
+
+    If the task is cancelled, the work is hurried, awaited all the same, and undone if it had succeeded.
+    """
+    import asyncio
+    import concurrent.futures
+
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    try:
+        done = pool.submit(contextvars.copy_context().run, work)
+        try:
+            await asyncio.shield(asyncio.wrap_future(done))
+        except asyncio.CancelledError:
+            hurry()
+            await asyncio.shield(asyncio.wrap_future(pool.submit(lambda: done.exception() or undo())))
+            raise
+    finally:
+        pool.shutdown(wait=False)

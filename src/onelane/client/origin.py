@@ -1,0 +1,108 @@
+"""Where a request comes from: its store, repo, person, commit, and the tickets that it runs inside."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from onelane import settings
+from onelane.errors import InputError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from onelane.groups.commands import Join
+    from onelane.store.base import Store
+
+FALLBACK_REPO = "local/default"
+
+
+def resolve_repo(store: Store, given: str | None, group: str | None = None) -> str:
+    """Return the configured repo, else the token's only one, else the fallback, unless that would miss `group`."""
+    if repo := settings.configured_repo(given) or store.own_repo():
+        return repo
+    others = [] if group is None else [repo for repo in store.repos_with(group) if repo.casefold() != FALLBACK_REPO]
+    if others:
+        raise InputError(
+            f"no repo was given, and this store has a group '{group}' in {', '.join(others[:10])}; "
+            f"add --repo {others[0]} to share it, or --repo {FALLBACK_REPO} to stay apart"
+        )
+    return FALLBACK_REPO
+
+
+def placed(store: Store, request: Join, repo: str | None, inside: Sequence[str] = ()) -> Join:
+    """Complete a command's request with its repo, its person, and the tickets that it runs inside."""
+    return request.replace(
+        repo=resolve_repo(store, repo, request.group), inside=[*enclosing_tickets(store), *inside], **person()
+    ).without_defaults()
+
+
+def nesting_variables(store: Store, location: str, repo: str) -> dict[str, str]:
+    """Return what leads a onelane inside a command to the same store and repo, from any folder."""
+    variables = {"ONELANE_STORE": location if "://" in location else store.location}
+    return variables if repo == FALLBACK_REPO else variables | {"ONELANE_REPO": repo}
+
+
+def person() -> dict[str, Any]:
+    """Return a request's `actor` and `host`."""
+    host = os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename
+    return {"actor": settings.os_user(), "host": host}
+
+
+def enclosing_tickets(store: Store) -> list[str]:
+    """Return the tickets that this process runs inside, outermost first."""
+    ticket_id = os.environ.get("ONELANE_TICKET", "")
+    parent = store.ticket(ticket_id) if ticket_id.isascii() and ticket_id.replace("-", "").isalnum() else None
+    return [*parent.inside, parent.id] if parent and parent.holding else []
+
+
+def checked_out_commit() -> dict[str, Any]:
+    """Return a request's `commit` and `committed_at`, if the working directory is in a git checkout."""
+    try:
+        folder = os.getcwd()
+        while not os.path.exists(os.path.join(folder, ".git")):
+            if folder == (folder := os.path.dirname(folder)):
+                return {}
+        timestamp, commit = _ask_git("rev-list", "--max-count=1", "--timestamp", "HEAD", "--").split()
+        return {"commit": commit, "committed_at": min(int(timestamp), 2**35)}
+    except (OSError, ValueError):
+        return {}  # It is only for the record, and no reason to keep a command from running.
+
+
+def _ask_git(*arguments: str) -> str:
+    """Importing `subprocess` would cost `onelane run` several times what git does."""
+    reading, writing = os.pipe()
+    with open(reading, encoding="ascii") as output:
+        try:
+            streams = [(os.POSIX_SPAWN_DUP2, writing, 1), (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+            pid = os.posix_spawnp("git", ["git", *arguments], os.environ, file_actions=streams)
+        finally:
+            os.close(writing)
+        answer = output.read()
+    os.waitpid(pid, 0)
+    return answer
+
+
+def numbering(generation: int | str | None, *, urgent: bool) -> dict[str, Any]:
+    """Return a request's fields for a generation that is a whole number, `git` or None."""
+    if generation is None or type(generation) is int:
+        return {"generation": generation}
+    if generation != "git":
+        raise InputError(f"a generation is a whole number or 'git', not {generation!r}: labels cannot be put in order")
+    from onelane.repository.generation import git_generation
+    from onelane.repository.git import Git
+
+    return {"generation": git_generation(Git("."), urgent=urgent), "generation_kind": "git"}
+
+
+def deployed_ref(given: str | None, environment: str | None) -> str | None:
+    """Return the ref that a gate judges: the one given, else the CI job's, else the checked-out branch."""
+    if ref := given or os.environ.get("GITHUB_REF"):
+        return ref
+    if environment is None:
+        return None
+    from onelane.repository.git import Git
+
+    return Git(".").current_ref()
