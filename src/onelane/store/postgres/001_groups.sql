@@ -1,0 +1,174 @@
+-- Names in key columns are case-folded, and `body` is the value's JSON form. Nothing here decides anything.
+-- An `id` of type uuid is a digest of (repo, name), which together may be too long for an index.
+
+CREATE TABLE onelane.groups (
+    id uuid PRIMARY KEY,
+    repo text NOT NULL,
+    name text NOT NULL,
+    revision bigint NOT NULL,
+    held boolean NOT NULL,
+    body text NOT NULL,
+    order_revision bigint NOT NULL,  -- A renewal neither reads nor writes the order.
+    ticket_order text NOT NULL
+);
+ALTER TABLE onelane.groups ALTER ticket_order SET STORAGE EXTERNAL;  -- Random ids do not compress.
+CREATE INDEX groups_by_name ON onelane.groups USING hash (name);
+CREATE INDEX held_groups ON onelane.groups (id) WHERE held;
+
+-- Live tickets stand apart from history, so that no decision gets slower as history grows.
+CREATE TABLE onelane.live (
+    id text COLLATE "C" PRIMARY KEY,
+    group_id uuid NOT NULL,
+    revision bigint NOT NULL,
+    woken bigint NOT NULL,  -- The revision that last woke it, or 0 once its own client has been here since.
+    alone boolean NOT NULL,  -- Set for a holder that allows no other: the index below refuses what a bug might grant.
+    body text NOT NULL
+);
+CREATE INDEX live_by_group ON onelane.live (group_id, revision);
+CREATE UNIQUE INDEX one_holder ON onelane.live (group_id) WHERE alone;
+
+CREATE TABLE onelane.history (
+    id text COLLATE "C" PRIMARY KEY,
+    group_id uuid NOT NULL,
+    state text NOT NULL,
+    created_at float8 NOT NULL,
+    ended_at float8 NOT NULL,
+    run_id bigint,
+    body text NOT NULL
+);
+CREATE INDEX history_by_time ON onelane.history (created_at);
+CREATE INDEX history_by_group ON onelane.history (group_id, created_at);
+CREATE INDEX history_by_state ON onelane.history (state, created_at) WHERE state <> 'succeeded';
+CREATE INDEX history_by_run ON onelane.history (run_id) WHERE run_id IS NOT NULL;
+
+CREATE TABLE onelane.attempts (
+    group_id uuid NOT NULL,
+    request_id text COLLATE "C" NOT NULL,
+    state text NOT NULL,
+    ticket text COLLATE "C" NOT NULL,
+    at float8 NOT NULL,
+    body text NOT NULL,
+    PRIMARY KEY (group_id, request_id)
+);
+
+CREATE TABLE onelane.environments (
+    id uuid PRIMARY KEY,
+    repo text NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    body text NOT NULL
+);
+CREATE INDEX environments_by_repo ON onelane.environments USING hash (repo);
+
+CREATE TABLE onelane.tokens (
+    id text PRIMARY KEY,
+    digest text NOT NULL UNIQUE,
+    created_at float8 NOT NULL,
+    body text NOT NULL
+);
+
+CREATE FUNCTION onelane.clock() RETURNS float8 LANGUAGE sql AS $$ SELECT date_part('epoch', clock_timestamp()) $$;
+
+-- Everything that a decision usually needs, from one snapshot. Of the tickets, only those that changed `since`.
+-- `epoch` changes with a restart, a failover or a restore, after which nothing that a client remembers is trusted.
+-- Plans are kept for a connection's life, so they must not depend on a table having been small.
+CREATE FUNCTION onelane.load(
+    in_group uuid, in_repo text, known_epoch text, since bigint, ticket_id text, request text,
+    OUT version integer, OUT epoch text, OUT now float8, OUT revision bigint, OUT body text, OUT ticket_order text,
+    OUT changed text, OUT ticket text, OUT attempt text, OUT environments text
+) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    order_revision bigint;
+BEGIN
+    epoch := date_part('epoch', pg_postmaster_start_time()) || '/' || 'onelane.live'::regclass::oid;
+    SELECT v.version, g.revision, g.body, g.order_revision, g.ticket_order,
+        (SELECT string_agg(e.body, ',' ORDER BY e.name) FROM onelane.environments e WHERE e.repo = in_repo)
+    INTO version, revision, body, order_revision, ticket_order, environments
+    FROM onelane.version v LEFT JOIN onelane.groups g ON g.id = in_group;
+    IF epoch <> known_epoch OR revision < since THEN
+        since := 0;
+    END IF;
+    IF order_revision <= since THEN
+        ticket_order := NULL;
+    END IF;
+    IF revision > since THEN
+        SELECT string_agg(l.body, ',') INTO changed FROM onelane.live l WHERE l.group_id = in_group AND l.revision > since;
+    END IF;
+    IF ticket_id IS NOT NULL THEN
+        SELECT l.body INTO ticket FROM onelane.live l WHERE l.id = ticket_id
+        UNION ALL SELECT h.body FROM onelane.history h WHERE h.id = ticket_id;
+    END IF;
+    IF request IS NOT NULL THEN
+        SELECT a.body INTO attempt FROM onelane.attempts a WHERE a.group_id = in_group AND a.request_id = request;
+    END IF;
+    now := onelane.clock();
+END $$;
+
+-- Keep a decision, unless what it rested on has changed or it is too old: then write nothing, and return false.
+CREATE FUNCTION onelane.save(
+    old_revision bigint, old_environments text, valid_until float8, new_ticket text, new_group onelane.groups,
+    staying onelane.live[], ended onelane.history[], records onelane.attempts[], wake text[]
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    live_row onelane.live;
+    history_row onelane.history;
+    woken_id text;
+BEGIN
+    IF onelane.clock() > valid_until THEN
+        RETURN false;
+    END IF;
+    IF old_environments IS NOT NULL THEN
+        PERFORM FROM onelane.environments e WHERE e.repo = new_group.repo
+        HAVING coalesce(string_agg(e.body, ',' ORDER BY e.name), '') = old_environments;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+    END IF;
+    -- The same id may be joining another group, whose revision says nothing to this one.
+    IF new_ticket IS NOT NULL THEN
+        IF NOT pg_try_advisory_xact_lock(hashtextextended(new_ticket, 0)) THEN
+            RETURN false;
+        END IF;
+        PERFORM FROM onelane.live l WHERE l.id = new_ticket UNION ALL SELECT FROM onelane.history h WHERE h.id = new_ticket;
+        IF FOUND THEN
+            RETURN false;
+        END IF;
+    END IF;
+
+    IF old_revision = 0 THEN
+        INSERT INTO onelane.groups SELECT new_group.* ON CONFLICT DO NOTHING;
+    ELSE
+        UPDATE onelane.groups g SET revision = new_group.revision, held = new_group.held, body = new_group.body,
+            order_revision = coalesce(new_group.order_revision, g.order_revision),
+            ticket_order = coalesce(new_group.ticket_order, g.ticket_order)
+        WHERE g.id = new_group.id AND g.revision = old_revision;
+    END IF;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+
+    FOREACH history_row IN ARRAY ended LOOP
+        DELETE FROM onelane.live l WHERE l.id = history_row.id;
+        INSERT INTO onelane.history SELECT history_row.* ON CONFLICT (id) DO UPDATE SET body = excluded.body;
+    END LOOP;
+    FOREACH live_row IN ARRAY staying LOOP
+        INSERT INTO onelane.live SELECT live_row.* ON CONFLICT (id) DO UPDATE
+        SET revision = excluded.revision, woken = excluded.woken, alone = excluded.alone, body = excluded.body;
+    END LOOP;
+    IF cardinality(records) > 0 THEN
+        INSERT INTO onelane.attempts SELECT * FROM unnest(records) ON CONFLICT (group_id, request_id) DO UPDATE
+        SET state = excluded.state, ticket = excluded.ticket, at = excluded.at, body = excluded.body;
+    END IF;
+    FOREACH woken_id IN ARRAY wake LOOP
+        UPDATE onelane.live l SET woken = new_group.revision WHERE l.id = woken_id;
+        PERFORM pg_notify(left('onelane ' || woken_id, 63), '');
+    END LOOP;
+    RETURN true;
+END $$;
+
+-- Queue behind a group's other writers. This is only for fairness, so a turn that does not come is simply skipped.
+CREATE FUNCTION onelane.await_turn(turn bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '3s' AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(turn);
+EXCEPTION WHEN lock_not_available THEN
+    RETURN;
+END $$;

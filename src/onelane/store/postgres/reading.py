@@ -1,0 +1,119 @@
+"""Read a group, and whatever else the machine looks up, all as of one revision."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+from typing import NamedTuple
+
+from onelane.errors import StoreError
+from onelane.groups import commands
+from onelane.groups.draft import Archive
+from onelane.groups.environment import Environment
+from onelane.groups.group import Attempt, Group
+from onelane.groups.ticket import Addressed, Ticket
+from onelane.store import rows
+from onelane.store.postgres import schema
+from onelane.store.postgres.wire import Wire
+
+FIND_TICKET = "SELECT body FROM onelane.live WHERE id = {0} UNION ALL SELECT body FROM onelane.history WHERE id = {0}"
+_FIND_ATTEMPT = "SELECT body FROM onelane.attempts WHERE request_id = {0} AND group_id = {1}"
+_LOAD = "SELECT * FROM onelane.load({}, {}, {}, {}, {}, {})"
+
+
+class OvertakenError(Exception):
+    """The group has changed since it was read."""
+
+
+def row_id(repo: str, name: str) -> str:
+    return hashlib.sha256(json.dumps([repo.casefold(), name.casefold()]).encode()).hexdigest()[:32]
+
+
+class Version(NamedTuple):
+    """A group at one revision. Revision 0 is a group that has no row."""
+
+    group: Group
+    epoch: str = ""
+    revision: int = 0
+    order: str = ""
+
+
+class Memory:
+    """What this process saw last of one group. Its threads take turns, rather than race each other in the database."""
+
+    def __init__(self, key: tuple[str, str]) -> None:
+        self.id = row_id(*key)
+        self.mutex = threading.Lock()
+        self.version = Version(Group(repo=key[0], group=key[1]))
+
+
+class Reading(Archive):
+    def __init__(self, wire: Wire, memory: Memory, address: Addressed, preamble: str = "") -> None:
+        self._wire, self._id = wire, memory.id
+        known = memory.version
+        ticket_id, request_id = _likely_lookups(address, known.group)
+        [row] = wire.run(preamble + _LOAD, self._id, address.key[0], known.epoch, known.revision, ticket_id, request_id)
+        format_version, epoch, now, revision, body, order, changed, ticket, attempt, environments = row
+        schema.require_known(wire, int(format_version))
+        self.now = float(now)
+        self._tickets: dict[str | None, str | None] = {ticket_id: ticket}
+        self._attempts: dict[str | None, str | None] = {request_id: attempt}
+        self._environments_text: str = environments or ""
+        self._environments: list[Environment] | None = None
+        if revision is None:
+            memory.version = Version(Group(repo=address.repo, group=address.group), epoch)
+        elif (epoch, int(revision)) != (known.epoch, known.revision):
+            order = known.order if order is None else order
+            group = assemble(wire, address.group, body, order, known.group.tickets, changed)
+            memory.version = Version(group, epoch, int(revision), order)
+        self.version = memory.version
+
+    def ticket(self, ticket_id: str) -> Ticket | None:
+        if ticket_id not in self._tickets:
+            self._tickets[ticket_id] = self._look_up(FIND_TICKET, ticket_id)
+        body = self._tickets[ticket_id]
+        return Ticket.loads(body) if body else None
+
+    def attempt(self, request_id: str) -> Attempt | None:
+        if request_id not in self._attempts:
+            self._attempts[request_id] = self._look_up(_FIND_ATTEMPT, request_id)
+        body = self._attempts[request_id]
+        return Attempt.loads(body) if body else None
+
+    def environments(self) -> list[Environment]:
+        if self._environments is None:
+            self._environments = [*map(Environment.from_json, json.loads(f"[{self._environments_text}]"))]
+        return self._environments
+
+    @property
+    def environments_used(self) -> str | None:
+        """Return the environments as they were read, if the machine looked at them."""
+        return None if self._environments is None else self._environments_text
+
+    def found_no_ticket(self, ticket_id: str) -> bool:
+        return ticket_id in self._tickets and self._tickets[ticket_id] is None
+
+    def _look_up(self, query: str, key: str) -> str | None:
+        with_revision = f"SELECT ({query}), (SELECT revision FROM onelane.groups WHERE id = {{1}})"
+        [[body, revision]] = self._wire.run(with_revision, key, self._id)
+        if int(revision or 0) != self.version.revision:
+            raise OvertakenError
+        return body or None
+
+
+def assemble(wire: Wire, name: str, body: str, order: str, known: list[Ticket], changed: str | None) -> Group:
+    try:
+        return rows.assemble(body, order, [*known, *rows.decode_tickets([changed or ""])])
+    except (ValueError, KeyError) as error:
+        raise StoreError(f"the store {wire.address.shown} is corrupt: group '{name}' is unreadable") from error
+
+
+def _likely_lookups(address: Addressed, known: Group) -> tuple[str | None, str | None]:
+    """Return the ticket and the request id that the machine will probably ask for, to save it a round trip."""
+    if isinstance(address, commands.Join):
+        return address.id, address.request_id
+    if not isinstance(address, commands.AboutTicket):
+        return None, None
+    live = next((ticket for ticket in known.tickets if ticket.id == address.ticket), None)
+    return (None, live.request_id) if live else (address.ticket, None)
