@@ -1,0 +1,41 @@
+"""From a request's credential to what its caller may reach."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
+
+from onelane.server import tokens
+from onelane.server.access import Access, Caller, UnauthenticatedError
+from onelane.server.oidc import Verifier
+from onelane.store.base import Database
+
+# Only for the OpenAPI description. The header is read below, because `gh` says "token" where others say "Bearer".
+_BEARER = HTTPBearer(auto_error=False, description="From `onelane token create`, or GitHub Actions' OIDC token.")
+
+
+def session_caller(database: Database, session: str) -> Caller:
+    """The store is asked each time, so a revocation holds at once on every server."""
+    token = database.token(tokens.digest_of(session))
+    standing = tokens.standing(token) if token else "not known here"
+    if token is None or standing != "active":
+        raise UnauthenticatedError(f"the token is {standing}; an operator can make one with 'onelane token create'")
+    repos = None if tokens.EVERY_REPO in token.repos else token.repos
+    return Caller(actor=token.actor, role=token.role, repos=repos, owner=f"token:{token.id}")
+
+
+def _from_header(request: Request, _described: Annotated[object, Depends(_BEARER)]) -> Access:
+    database: Database = request.app.state.database
+    verifier: Verifier | None = request.app.state.verifier
+    scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
+    if scheme.lower() not in ("bearer", "token") or not secret:
+        raise UnauthenticatedError("send a token, in the header 'Authorization: Bearer TOKEN'")
+    if secret.count(".") != 2:
+        return Access(database, session_caller(database, tokens.session_of(secret)))
+    if verifier is None:
+        raise UnauthenticatedError("this server accepts no identity tokens; its operator can add --oidc-owner")
+    return Access(database, verifier.caller(secret))
+
+
+Authorized = Annotated[Access, Depends(_from_header)]

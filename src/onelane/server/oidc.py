@@ -1,0 +1,137 @@
+"""Accept GitHub Actions' identity tokens, for the owners that the operator lists."""
+
+import http.client
+import json
+import threading
+import time
+import urllib.request
+from dataclasses import dataclass, field
+from typing import Any
+
+import jwt
+
+from onelane.errors import ForbiddenError, InputError, StoreUnavailableError
+from onelane.server.access import Caller, UnauthenticatedError
+from onelane.server.tokens import RUN
+from onelane.store.http.address import Address, is_loopback
+
+_ALGORITHM = "RS256"
+_CLOCK_LEEWAY = 5
+_KEYS_FRESH = 3600  # then a key that the issuer has withdrawn stops working
+_KEYS_REFETCH = 5  # a stream of made-up key ids must not become a stream of requests to the issuer
+_IDENTITY = ("repository", "repository_owner", "actor", "ref", "sha", "run_id", "run_attempt")
+
+
+@dataclass(frozen=True)
+class Trust:
+    issuer: str
+    audience: str
+    owners: list[str]
+    namespaces: dict[str, str] = field(default_factory=dict)  # by case-folded repository
+    urgent_workflows: list[str] = field(default_factory=list)  # as the claim `workflow_ref` names them
+
+    def __post_init__(self) -> None:
+        _require_private(self.issuer, "the OIDC issuer")
+        for name in (*self.namespaces, *self.urgent_workflows):
+            if "/" not in name or not self.lists(name.partition("/")[0]):
+                raise InputError(f"'{name}' does not start with OWNER/ for an owner given with --oidc-owner")
+
+    def lists(self, owner: str) -> bool:
+        return owner.casefold() in map(str.casefold, self.owners)
+
+
+class Verifier:
+    def __init__(self, trust: Trust) -> None:
+        self._trust = trust
+        self._keys = _Keys(trust.issuer)
+
+    def caller(self, token: str) -> Caller:
+        claims, trust = self._claims(token), self._trust
+        repository = claims["repository"]
+        if not trust.lists(claims["repository_owner"]):
+            raise ForbiddenError(
+                f"this server does not accept workflows of '{claims['repository_owner']}'; "
+                "its operator can add them with --oidc-owner"
+            )
+        vouched = {"ref": claims["ref"], "commit": claims["sha"], "run_id": int(claims["run_id"])}
+        if workflow := claims.get("workflow"):
+            vouched["run_name"] = workflow
+        namespace = trust.namespaces.get(repository.casefold())
+        job = [claims.get(name, "") for name in ("repository", "run_id", "run_attempt", "check_run_id")]
+        return Caller(
+            actor=claims["actor"],
+            role=RUN,
+            repos=[namespace or repository],
+            owner=f"oidc:{':'.join(map(str, job))}",
+            may_pass_holds=claims.get("workflow_ref") in trust.urgent_workflows,
+            vouched=vouched,
+            labels={"repository": repository} if namespace else {},
+        )
+
+    def _claims(self, token: str) -> dict[str, Any]:
+        audience = self._trust.audience.rstrip("/")
+        try:
+            claims = jwt.decode(
+                token,
+                self._keys.get(jwt.get_unverified_header(token).get("kid", "")),
+                algorithms=[_ALGORITHM],
+                issuer=self._trust.issuer,
+                audience=[audience, f"{audience}/"],
+                leeway=_CLOCK_LEEWAY,
+                options={"require": ["exp", "iat", *_IDENTITY]},
+            )
+        except jwt.InvalidAudienceError:
+            raise UnauthenticatedError(f"the identity token must be made for the audience {audience}") from None
+        except jwt.PyJWTError as error:
+            raise UnauthenticatedError(f"the identity token is not accepted ({type(error).__name__})") from None
+        if not all(isinstance(claims[name], str) for name in _IDENTITY) or not claims["run_id"].isdecimal():
+            raise UnauthenticatedError("the identity token does not have the claims of a GitHub Actions job")
+        return claims
+
+
+class _Keys:
+    """The issuer's signing keys. While it is down, those that are known go on working."""
+
+    def __init__(self, issuer: str) -> None:
+        self._issuer = issuer
+        self._known: dict[str | None, jwt.PyJWK] = {}
+        self._fetched_at = self._tried_at = float("-inf")
+        self._fetching = threading.Lock()
+
+    def get(self, key_id: str) -> jwt.PyJWK:
+        is_new = key_id not in self._known
+        # Only a caller with no key to go on waits for another's fetch, and not for long: it takes up a thread.
+        if (is_new or time.monotonic() > self._fetched_at + _KEYS_FRESH) and self._fetching.acquire(timeout=is_new):
+            try:
+                self._refresh()
+            finally:
+                self._fetching.release()
+        if key := self._known.get(key_id):
+            return key
+        if self._fetched_at < self._tried_at:
+            raise StoreUnavailableError(f"the server cannot get the signing keys of {self._issuer}")
+        raise UnauthenticatedError(f"the identity token is not signed by a key of {self._issuer}")
+
+    def _refresh(self) -> None:
+        if time.monotonic() < self._tried_at + _KEYS_REFETCH:
+            return
+        self._tried_at = time.monotonic()
+        try:
+            discovery = _fetch(f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
+            keys = jwt.PyJWKSet.from_dict(_fetch(discovery["jwks_uri"])).keys
+        except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError, jwt.PyJWTError):
+            return
+        self._known = {key.key_id: key for key in keys if key.algorithm_name == _ALGORITHM}
+        self._fetched_at = time.monotonic()
+
+
+def _fetch(url: str) -> Any:
+    _require_private(url, "the address of the issuer's keys")
+    with urllib.request.urlopen(url, timeout=3) as response:
+        return json.load(response)
+
+
+def _require_private(url: str, what: str) -> None:
+    address = Address(url, what)
+    if not (address.is_secure or is_loopback(address.host)):
+        raise InputError(f"{what} must start with https://, or anyone on the way could sign tokens")

@@ -1,0 +1,55 @@
+"""Errors as replies: the class's name and one line, in a shape that GitHub's clients read too."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from starlette.exceptions import HTTPException
+
+from onelane.errors import InputError, OnelaneError, StoreError
+from onelane.server.access import UnauthenticatedError
+from onelane.server.models import Problem
+from onelane.store.http.wire import STATUS_OF_ERROR
+from onelane.text import printable
+
+DESCRIBED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request is refused, and repeating it cannot help."},
+    "5XX": {"model": Problem, "description": "The store failed. After 503, repeat the request."},
+}
+
+
+def status_of(error: OnelaneError) -> int:
+    return 401 if isinstance(error, UnauthenticatedError) else STATUS_OF_ERROR[_kind(error)]
+
+
+def _kind(error: OnelaneError) -> type[OnelaneError]:
+    return next((kind for kind in STATUS_OF_ERROR if isinstance(error, kind)), StoreError)
+
+
+def problem(request: Request, error: OnelaneError, status: int | None = None) -> Response:
+    status = status or status_of(error)
+    body = Problem(
+        error=_kind(error).__name__, message=printable(str(error)), documentation_url=f"{request.base_url}docs"
+    )
+    return JSONResponse(body.model_dump(), status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(OnelaneError)
+    async def ours(request: Request, error: OnelaneError) -> Response:
+        return problem(request, error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        place = ".".join(part[:80] for part in first["loc"] if isinstance(part, str))
+        return problem(request, InputError(f"{place}: {first['msg']}"))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        # Not a NotFoundError: a client with a wrong address must not be told that its ticket is gone.
+        lost = StoreError("the server has no such endpoint; check its address, and that it is as new as its client")
+        response = problem(request, lost if error.status_code == 404 else InputError(error.detail), error.status_code)
+        response.headers.update(error.headers or {})
+        return response

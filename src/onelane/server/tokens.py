@@ -1,0 +1,72 @@
+"""The server's own tokens. A store keeps only a digest, from which nobody can sign in."""
+
+import hashlib
+import secrets
+import time
+
+from onelane.errors import InputError, NotFoundError
+from onelane.groups.limits import LIST_MAX, check_name
+from onelane.groups.ticket import new_ticket_id
+from onelane.store.base import Database, Token
+
+READ, RUN, OPERATE = ROLES = ("read", "run", "operate")  # each may do all that those before it may
+EVERY_REPO = "*"
+PREFIX = "onelane_"
+
+
+def session_of(secret: str) -> str:
+    """Return what a browser keeps. It lies half-way from a token to its digest, so it opens the dashboard alone."""
+    return _hash(secret)
+
+
+def digest_of(session: str) -> str:
+    return _hash(session)
+
+
+def _hash(text: str) -> str:
+    # A secret is 256 random bits, so salting and stretching would add nothing.
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def create(
+    database: Database, actor: str, role: str, repos: list[str], lifetime: float | None = None
+) -> tuple[Token, str]:
+    """Return a new token and its secret, which cannot be had again."""
+    for what, name in (("actor", actor), *(("repo", repo) for repo in repos)):
+        check_name(what, name)
+        if not name.isprintable() or name != name.strip():
+            raise InputError(f"the {what} name {name!r} has a control character, or a space at one end")
+    if any("*" in repo and repo != EVERY_REPO for repo in repos):
+        raise InputError("a token's repo is a whole name, or '*' for every repo")
+    if not 1 <= len(repos) <= LIST_MAX:
+        raise InputError(f"a token has 1 to {LIST_MAX} repos")
+    secret, now = PREFIX + secrets.token_hex(32), time.time()
+    token = Token(
+        id=new_ticket_id(),
+        digest=digest_of(session_of(secret)),
+        actor=actor,
+        role=role,
+        repos=[EVERY_REPO] if EVERY_REPO in repos else [*{repo.casefold(): repo for repo in repos}.values()],
+        created_at=now,
+        expires_at=None if lifetime is None else now + lifetime,
+    )
+    database.put_token(token)
+    return token, secret
+
+
+def revoke(database: Database, id_or_secret: str) -> Token:
+    """A leaked secret can be revoked as it is, with no need to know whose it was."""
+    digest = digest_of(session_of(id_or_secret))
+    token = next((each for each in database.tokens() if id_or_secret == each.id or digest == each.digest), None)
+    if token is None:
+        raise NotFoundError(f"no such token in {database.location}: see 'onelane token list'")
+    if token.revoked_at is None:
+        database.put_token(token := token.replace(revoked_at=time.time()))
+    return token
+
+
+def standing(token: Token) -> str:
+    """Return `active`, `revoked` or `expired`."""
+    if token.revoked_at is not None:
+        return "revoked"
+    return "expired" if token.expires_at is not None and token.expires_at <= time.time() else "active"

@@ -1,0 +1,53 @@
+"""An address that a credential may be sent to."""
+
+from __future__ import annotations
+
+import http.client
+import ipaddress
+import os
+from urllib.parse import urlsplit
+
+from onelane.errors import InputError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Address:
+    """No message repeats the text that it was given, which may hold a secret."""
+
+    def __init__(self, url: str, what: str) -> None:
+        try:
+            parts = urlsplit(url)
+            self.host, self.port = parts.hostname or "", parts.port
+            self.host.encode("idna")
+        except ValueError as error:
+            raise InputError(f"{what} has a malformed host or port") from error
+        if "@" in url.partition("?")[0]:
+            raise InputError(f"{what} holds a name or a password; leave it out, and put the token in ONELANE_TOKEN")
+        if parts.scheme not in ("http", "https") or not self.host or not is_one_word(url):
+            raise InputError(f"{what} is not an address like https://onelane.example.com")
+        self.is_secure = parts.scheme == "https"
+        self.origin = f"{parts.scheme}://{parts.netloc}"
+        self.path, self.query = parts.path, parts.query
+
+    def require_privacy(self) -> None:
+        if not (self.is_secure or is_loopback(self.host) or os.environ.get("ONELANE_ALLOW_HTTP") == "1"):
+            raise InputError(
+                f"{self.origin} is not encrypted, so no token is sent to it; "
+                "use https://, or set ONELANE_ALLOW_HTTP=1 on a network that you trust"
+            )
+
+    def connection(self, timeout: float) -> http.client.HTTPConnection:
+        """Return a connection that is not open yet. It follows no redirect, which could take a token elsewhere."""
+        kind = http.client.HTTPSConnection if self.is_secure else http.client.HTTPConnection
+        return kind(self.host, self.port or kind.default_port, timeout=timeout)
+
+
+def is_one_word(text: str) -> bool:
+    """Say whether text can stand in a request line or a header as it is."""
+    return text.isascii() and text.isprintable() and " " not in text

@@ -1,0 +1,110 @@
+"""The store behind `onelane serve`. The server decides everything, and names the actor from the token."""
+
+from __future__ import annotations
+
+import json
+import time
+from urllib.parse import quote
+
+from onelane.errors import NotFoundError, StoreUnavailableError
+from onelane.groups.commands import Command, command_name
+from onelane.groups.environment import Environment
+from onelane.groups.limits import validate
+from onelane.groups.machine import Reply
+from onelane.groups.ticket import Ticket
+from onelane.store.base import Channel, HistoryQuery, Snapshot, Store
+from onelane.store.http.transport import ANSWER_TIMEOUT, Line, Transport
+from onelane.store.http.wire import WAIT_MAX
+
+_PRUNE_TIMEOUT = 600.0
+
+
+class HttpStore(Store):
+    def __init__(self, location: str, token: str | None = None) -> None:
+        """Without a `token`, the environment gives one."""
+        self._transport = Transport(location, token)
+        self._call = self._transport.call
+        self.location = self._transport.location
+
+    def apply(self, command: Command) -> Reply:
+        validate(command)
+        return Reply.from_json(self._call("POST", f"commands/{command_name(type(command))}", command.dumps()))
+
+    def channel(self, ticket_id: str) -> Channel:
+        return LongPoll(self._transport, ticket_id)
+
+    def ticket(self, ticket_id: str) -> Ticket | None:
+        try:
+            return Ticket.from_json(self._call("GET", _ticket_path(ticket_id))) if ticket_id else None
+        except NotFoundError:
+            return None
+
+    def snapshot(self, repo: str | None = None, name: str | None = None) -> Snapshot:
+        return Snapshot.from_json(self._call("GET", "groups", repo=repo, group=name))
+
+    def repos_with(self, name: str) -> list[str]:
+        return [*self._call("GET", "repos", group=name)]
+
+    def history(self, query: HistoryQuery) -> list[Ticket]:
+        return [*map(Ticket.from_json, self._call("GET", "tickets", **query.to_json()))]
+
+    def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
+        body = json.dumps({"older_than": older_than, "repo": repo, "forget_requests": forget_requests})
+        return int(self._call("POST", "prune", body, timeout=_PRUNE_TIMEOUT)["removed"])
+
+    def environments(self, repo: str | None = None) -> list[Environment]:
+        return [*map(Environment.from_json, self._call("GET", "environments", repo=repo))]
+
+    def put_environment(self, environment: Environment) -> None:
+        validate(environment)
+        self._call("PUT", "environments", environment.dumps())
+
+    def delete_environment(self, repo: str, name: str) -> None:
+        self._call("DELETE", "environments", repo=repo, name=name)
+
+    def own_repo(self) -> str | None:
+        repos: list[str] | None = self._call("GET", "whoami")["repos"]
+        return repos[0] if repos and len(repos) == 1 else None
+
+    def close(self) -> None:
+        self._transport.close()
+
+
+class LongPoll(Channel):
+    """Each wait tells the server what the client saw last, so nothing that happened since can be missed."""
+
+    slow_poll = 10.0
+
+    def __init__(self, transport: Transport, ticket_id: str) -> None:
+        self._transport, self._path = transport, f"{_ticket_path(ticket_id)}/wait"
+        self._line = Line()
+
+    def wait(self, seen: Reply, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        query: dict[str, object] = {
+            "changes": len(seen.ticket.changes) if seen.ticket else 0,
+            "obstacle": seen.obstacle.kind if seen.obstacle else None,
+        }
+        try:
+            while not self._line.is_cut and (left := min(deadline - time.monotonic(), WAIT_MAX)) > 0:
+                query["timeout"] = left
+                # A holder's next renewal follows this wait, so a silent server must not stretch it by much.
+                patience = left + min(ANSWER_TIMEOUT, max(left / 2, 0.5))
+                if self._transport.call_once("GET", self._path, None, query, patience, self._line)["news"]:
+                    break
+        except StoreUnavailableError:
+            if not self._line.is_cut:
+                raise
+        finally:
+            if self._line.is_cut:
+                self._line = Line()
+
+    def interrupt(self) -> None:
+        self._line.cut()
+
+    def close(self, *, ended: bool) -> None:
+        pass
+
+
+def _ticket_path(ticket_id: str) -> str:
+    return f"tickets/{quote(ticket_id, safe='', errors='replace')}"

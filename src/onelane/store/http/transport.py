@@ -1,0 +1,154 @@
+"""Calls to the server, over kept connections and with bounded retries. Every call is safe to repeat."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import socket
+import ssl
+import time
+from urllib.parse import urlencode
+
+from onelane import __version__
+from onelane.errors import InputError, OnelaneError, StoreError, StoreUnavailableError
+from onelane.store.http import credentials
+from onelane.store.http.address import Address
+from onelane.store.http.wire import ERROR_BY_NAME
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+ANSWER_TIMEOUT = 10.0
+_PAUSES = (0.0, 0.1, 0.4)  # before each retry; the first meets a kept connection that the server had closed
+_RETRY_WITHIN = 2.0  # a call that failed slowly goes back to its caller, who knows how much time is left
+_CONNECTIONS_KEPT = 8
+
+
+class Transport:
+    def __init__(self, location: str, token: str | None) -> None:
+        self._address = Address(location, "the store's address")
+        if self._address.query:
+            raise InputError("the store's address has a query; leave it out, and put the token in ONELANE_TOKEN")
+        self._prefix = self._address.path.rstrip("/")
+        self.location = self._address.origin + self._prefix
+        self._credentials = credentials.from_environment(token)
+        self._idle: list[http.client.HTTPConnection] = []
+        self._pid = os.getpid()
+
+    def call(
+        self, method: str, path: str, body: str | None = None, *, timeout: float = ANSWER_TIMEOUT, **query: Any
+    ) -> Any:
+        """Return the server's answer as plain data, or raise the error that it names."""
+        deadline = time.monotonic() + _RETRY_WITHIN
+        for pause in _PAUSES:
+            try:
+                return self.call_once(method, path, body, query, timeout)
+            except StoreUnavailableError:
+                if time.monotonic() + pause > deadline:
+                    raise
+                time.sleep(pause)
+        return self.call_once(method, path, body, query, timeout)
+
+    def call_once(
+        self, method: str, path: str, body: str | None, query: dict[str, Any], timeout: float, line: Line | None = None
+    ) -> Any:
+        given = urlencode({key: value for key, value in query.items() if value is not None}, True, errors="replace")
+        target = f"{self._prefix}/v1/{path}{'?' * bool(given)}{given}"
+        status, content = self._exchange(method, target, body, timeout, line or Line())
+        if status == 401 and self._credentials.discard():
+            status, content = self._exchange(method, target, body, timeout, line or Line())
+        try:
+            answer = json.loads(content)
+            if status == 200:
+                return answer
+            error = ERROR_BY_NAME[answer["error"]](answer["message"])
+        except (ValueError, LookupError, TypeError):
+            error = self._stranger(status)
+        raise error
+
+    def _stranger(self, status: int) -> OnelaneError:
+        """Explain an answer that did not come from onelane: most likely from a proxy."""
+        if status >= 500 or status in (408, 429):
+            return StoreUnavailableError(f"the server {self.location} is unavailable (HTTP {status})")
+        return StoreError(f"{self.location} does not answer as a onelane server (HTTP {status}); check the address")
+
+    def _exchange(self, method: str, target: str, body: str | None, timeout: float, line: Line) -> tuple[int, bytes]:
+        self._address.require_privacy()
+        headers = {
+            "Authorization": f"Bearer {self._credentials.current()}",
+            "Content-Type": "application/json",
+            "User-Agent": f"onelane/{__version__}",
+        }
+        connection, is_reusable = self._take(), False
+        try:
+            if connection.sock is None:
+                connection.connect()
+            connection.sock.settimeout(timeout)
+            line.attach(connection.sock)
+            connection.request(method, target, body and body.encode(), headers)
+            response = connection.getresponse()
+            content = response.read()
+            is_reusable = True
+            return response.status, content
+        except ssl.SSLCertVerificationError as error:
+            advice = "for a private authority, set SSL_CERT_FILE"
+            raise StoreError(f"{self.location} cannot be trusted ({error.verify_message}); {advice}") from error
+        except (OSError, http.client.HTTPException) as error:
+            self.close()  # The kept connections have most likely gone the same way.
+            cause = (error.strerror or str(error)) if isinstance(error, OSError) else "a broken reply"
+            raise StoreUnavailableError(f"the server {self.location} did not answer ({cause})") from error
+        finally:
+            if line.detach() and is_reusable and len(self._idle) < _CONNECTIONS_KEPT:
+                self._idle.append(connection)
+            else:
+                connection.close()
+
+    def _take(self) -> http.client.HTTPConnection:
+        if self._pid != os.getpid():  # After a fork they are the parent's, and sharing one would mix up the replies.
+            self.close()
+            self._pid = os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._address.connection(ANSWER_TIMEOUT)
+
+    def close(self) -> None:
+        idle = self._idle
+        while True:
+            try:
+                idle.pop().close()
+            except IndexError:
+                return
+
+
+class Line:
+    """Lets another thread, or a signal handler, cut a call short. It takes no lock: one `pop` decides each race."""
+
+    def __init__(self) -> None:
+        self.is_cut = False
+        self._sockets: list[socket.socket] = []
+
+    def attach(self, connected: socket.socket) -> None:
+        self._sockets.append(connected)
+        if self.is_cut:
+            self.cut()
+
+    def detach(self) -> bool:
+        """Say whether the socket is still whole, and safe from a later cut."""
+        return self._pop() is not None
+
+    def cut(self) -> None:
+        self.is_cut = True
+        if connected := self._pop():
+            try:
+                socket.socket.shutdown(connected, socket.SHUT_RDWR)  # Beneath TLS, whose state is the reader's.
+            except OSError:
+                pass
+
+    def _pop(self) -> socket.socket | None:
+        try:
+            return self._sockets.pop()
+        except IndexError:
+            return None

@@ -1,0 +1,16 @@
+"""What the server and its client agree on, beyond the records' own JSON form."""
+
+from onelane import errors
+
+WAIT_MAX = 50.0  # seconds of one long poll: proxies commonly cut a silent request off at 60
+
+# An error travels as the name of its class. A subclass stands before its base.
+STATUS_OF_ERROR: dict[type[errors.OnelaneError], int] = {
+    errors.InputError: 422,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.StoreUnavailableError: 503,
+    errors.StoreError: 500,
+}
+ERROR_BY_NAME = {kind.__name__: kind for kind in STATUS_OF_ERROR}
