@@ -11,9 +11,10 @@ from onelane.errors import InputError, OnelaneError
 from onelane.groups.commands import Join, Review
 from onelane.simulate.history import History
 from onelane.simulate.memory import Memory, poll
+from onelane.simulate.preview import outputs_of
 from onelane.simulate.records import RunRecord, TicketRecord
 from onelane.workflow.events import Event
-from onelane.workflow.expressions.values import Partial, is_known, to_text, unknown
+from onelane.workflow.expressions.values import to_text
 from onelane.workflow.progress import CANCELLED, FAILURE, SUCCESS, JobEnded, StartJob, StopJob
 from onelane.workflow.run import Run
 from onelane.workflow.source import SourceError
@@ -46,7 +47,7 @@ class Simulation:
         self.runs: list[RunRecord] = []
         self.by_key: dict[str, RunRecord] = {}  # Each run's latest attempt.
         self.events: dict[str, Event] = {}
-        self.notes: list[str] = []
+        self.notes: list[tuple[str, str]] = []  # An entry of the scenario that did nothing, and why.
         self._last_event_at = 0.0
         self._timers: list[tuple[float, bool, int, Callable[..., None], tuple[Any, ...]]] = []
         self._effects: deque[tuple[RunRecord, Effect | None]] = deque()
@@ -111,11 +112,16 @@ class Simulation:
         if happening.target:
             if problem := self._intervene(happening, happening.target):
                 what = f"{happening.verb} {happening.target.text} at {format_duration(self.now)}"
-                self.notes.append(f"{what} did nothing: {problem}")
+                self.notes.append((what, problem))
             return
         event = self.events[happening.id] = self.history.event(happening)
-        for workflow in [happening.workflow] if happening.workflow else self.scenario.listeners(event.name):
-            if event.objection(workflow) is None:
+        listeners = [happening.workflow] if happening.workflow else self.scenario.listeners(event.name)
+        objections = {workflow: event.objection(workflow) for workflow in listeners}
+        if all(objections.values()):
+            reasons = "; ".join(f"{each.file}: {objections[each]}" for each in listeners[:3])
+            self.notes.append((f"event {happening.id}", reasons or f"no workflow has a '{event.name}' trigger"))
+        for workflow, objection in objections.items():
+            if objection is None:
                 try:
                     self.launch(
                         workflow, _with_cron(event, workflow), f"{happening.id}/{workflow.file}", happening.script
@@ -243,7 +249,7 @@ class Simulation:
 
     def _end(self, job: JobRecord, conclusion: str, reason: str = "") -> None:
         if not job.leg.conclusion:
-            outputs = _outputs(job) if job.leg.job.dependents or job.caller else None
+            outputs = outputs_of(job.leg, job.run.script.find("outputs", job.own_names()) or {})
             self._queue(job.run, job.run.machine.job_ended(job.leg, conclusion, outputs, reason))
 
     # Runs that start runs
@@ -294,22 +300,3 @@ def _with_cron(event: Event, workflow: Workflow) -> Event:
     if event.name != "schedule" or event.read("schedule") or not (crons := workflow.triggers["schedule"].crons):
         return event
     return Event(event.name, {**event.payload, "schedule": crons[0]}, event.ref, event.sha, None, True)
-
-
-def _outputs(job: JobRecord) -> dict[str, Any]:
-    """What the scenario gives, over what the job declares. A value that comes from a step is unknown."""
-    leg = job.leg
-    label = f"needs.{leg.job.id}.outputs"
-    given = job.run.script.find("outputs", job.own_names()) or {}
-    if leg.job.uses:
-        return Partial(label, given)
-    block = leg.job.get("outputs")
-    contexts = {**leg.contexts, **{name: Partial(name, {}) for name in ("steps", "env", "job", "runner", "secrets")}}
-    outputs = {}
-    for name in block.raw if block and isinstance(block.raw, dict) else ():
-        try:
-            value = block[name].evaluate(contexts) if block else None
-        except SourceError:
-            value = unknown("error")
-        outputs[name.lower()] = to_text(value) if is_known(value) else unknown(f"{label}.{name}".lower())
-    return {**outputs, **{name.lower(): value for name, value in given.items()}}

@@ -36,7 +36,8 @@ def simulate(project: Project, scenario: dict[str, Any] | Node) -> Result:
 class Verdict:
     """One line of `expect` or `never-overlap`. `problem` is None where it holds."""
 
-    def __init__(self, subject: str, place: Place, problem: str | None) -> None:
+    def __init__(self, subject: str, wish: str, place: Place, problem: str | None) -> None:
+        self.wish = wish
         self.subject = subject
         self.place = place
         self.problem = problem
@@ -74,9 +75,11 @@ class Result:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        expected = [Verdict(each.target.text, each.place, self._miss(each)) for each in self.scenario.expectations]
+        expected = [
+            Verdict(each.target.text, _wish(each), each.place, self._miss(each)) for each in self.scenario.expectations
+        ]
         return expected + [
-            Verdict(f"never-overlap {', '.join(names)}", node.place, self._overlap(names))
+            Verdict(", ".join(names), "never overlap", node.place, self._overlap(names))
             for node, names in self.scenario.exclusions
         ]
 
@@ -182,6 +185,11 @@ def _fate_of_absent(run: RunRecord, name: str) -> str | None:
         if callers := _legs(run, name):
             return callers[0].status if callers[0].status in (CANCELLED, SKIPPED, "pending") else None
     return run.status if run.status in (CANCELLED, "pending") else None
+
+
+def _wish(expectation: Expectation) -> str:
+    times = (f"{key} {_moment(time)}" for key, time in expectation.times.items())
+    return ", ".join(filter(None, (expectation.status, *times)))
 
 
 def _moment(time: float | None) -> str:
