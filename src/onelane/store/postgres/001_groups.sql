@@ -103,34 +103,34 @@ BEGIN
     now := onelane.clock();
 END $$;
 
--- Keep a decision, unless what it rested on has changed or it is too old: then write nothing, and return false.
+-- Keep a decision and return the time. If what it rested on has changed, or it is too old, write and return nothing.
 CREATE FUNCTION onelane.save(
-    old_revision bigint, old_environments text, valid_until float8, new_ticket text, new_group onelane.groups,
-    staying onelane.live[], ended onelane.history[], records onelane.attempts[], wake text[]
-) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+    known_version integer, decided_at float8, slack float8, old_revision bigint, old_environments text, new_ticket text,
+    new_group onelane.groups, staying onelane.live[], ended onelane.history[], records onelane.attempts[], wake text[]
+) RETURNS float8 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     live_row onelane.live;
     history_row onelane.history;
     woken_id text;
 BEGIN
-    IF onelane.clock() > valid_until THEN
-        RETURN false;
+    IF onelane.clock() - decided_at NOT BETWEEN -0.001 AND slack THEN
+        RETURN NULL;
     END IF;
     IF old_environments IS NOT NULL THEN
         PERFORM FROM onelane.environments e WHERE e.repo = new_group.repo
         HAVING coalesce(string_agg(e.body, ',' ORDER BY e.name), '') = old_environments;
         IF NOT FOUND THEN
-            RETURN false;
+            RETURN NULL;
         END IF;
     END IF;
     -- The same id may be joining another group, whose revision says nothing to this one.
     IF new_ticket IS NOT NULL THEN
         IF NOT pg_try_advisory_xact_lock(hashtextextended(new_ticket, 0)) THEN
-            RETURN false;
+            RETURN NULL;
         END IF;
         PERFORM FROM onelane.live l WHERE l.id = new_ticket UNION ALL SELECT FROM onelane.history h WHERE h.id = new_ticket;
         IF FOUND THEN
-            RETURN false;
+            RETURN NULL;
         END IF;
     END IF;
 
@@ -140,10 +140,10 @@ BEGIN
         UPDATE onelane.groups g SET revision = new_group.revision, held = new_group.held, body = new_group.body,
             order_revision = coalesce(new_group.order_revision, g.order_revision),
             ticket_order = coalesce(new_group.ticket_order, g.ticket_order)
-        WHERE g.id = new_group.id AND g.revision = old_revision;
+        WHERE g.id = new_group.id AND g.revision = old_revision AND (SELECT version FROM onelane.version) = known_version;
     END IF;
     IF NOT FOUND THEN
-        RETURN false;
+        RETURN NULL;
     END IF;
 
     FOREACH history_row IN ARRAY ended LOOP
@@ -162,7 +162,7 @@ BEGIN
         UPDATE onelane.live l SET woken = new_group.revision WHERE l.id = woken_id;
         PERFORM pg_notify(left('onelane ' || woken_id, 63), '');
     END LOOP;
-    RETURN true;
+    RETURN onelane.clock();
 END $$;
 
 -- Queue behind a group's other writers. This is only for fairness, so a turn that does not come is simply skipped.

@@ -9,67 +9,86 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from onelane.errors import OnelaneError
+from onelane.errors import OnelaneError, StoreError
 from onelane.groups import commands, machine
 from onelane.store import rows
+from onelane.store.postgres import schema
 from onelane.store.postgres.reading import Memory, OvertakenError, Reading, Version
 from onelane.store.postgres.wire import BEGIN, Wire
 
-_DECISION_SECONDS = 2  # An older one is made afresh, with the present time.
+# How far the database's clock may be past a decision's time when it is written. An older one is made afresh.
+_READ_SLACK, _RECALLED_SLACK = 2.0, 0.1
 _SAVE = (
-    "SELECT onelane.save({}, {}, {}, {}, {}, {}::onelane.live[], {}::onelane.history[], {}::onelane.attempts[],"
-    " {}::text[])"
+    "SELECT onelane.save({}, {}, {}, {}, {}, {}, {}, {}::onelane.live[], {}::onelane.history[],"
+    " {}::onelane.attempts[], {}::text[])"
 )
 # The server ends the turn of a client that stalls in it.
 _TAKE_TURN = BEGIN + "; SET LOCAL idle_in_transaction_session_timeout = '1s'; SELECT onelane.await_turn({}); "
 
 
 def decide(wire: Wire, memory: Memory, command: commands.Command) -> machine.Reply:
-    in_turn = False
+    if reply := _from_memory(wire, memory, command):
+        return reply
+    preamble = ""
     while time.monotonic() < wire.deadline:
         try:
-            reply = _try(wire, memory, command, in_turn)
+            reading = memory.read(wire, command, preamble)
+            outcome = machine.apply(reading.version.group, command, reading.now, reading)
+            if outcome.dirty:
+                _save(wire, memory, reading, outcome, _READ_SLACK)
         except OvertakenError:
             wire.roll_back()
-            in_turn = True
+            preamble = _TAKE_TURN.format(memory.turn)
         except OnelaneError:
             wire.roll_back()
             raise
         else:
             wire.roll_back()  # The turn is still open if there was nothing to write.
-            return reply
+            return outcome.reply()
     raise wire.address.unavailable(f"group '{command.group}' could not be written in time")
 
 
-def _try(wire: Wire, memory: Memory, command: commands.Command, in_turn: bool) -> machine.Reply:
-    turn = int(memory.id[:15], 16)
-    reading = Reading(wire, memory, command, _TAKE_TURN.format(turn) if in_turn else "")
-    outcome = machine.apply(reading.version.group, command, reading.now, reading)
-    if outcome.dirty:
-        version, values = _changes(memory.id, reading, outcome)
-        if in_turn:
-            saved = wire.run(f"{_SAVE}; COMMIT", *values)
-        else:
-            saved = wire.commit(f"{_SAVE} WHERE pg_try_advisory_xact_lock({turn})", *values)
-        if saved != [["t"]]:
-            raise OvertakenError
-        memory.version = version
-    return outcome.reply()
+def _from_memory(wire: Wire, memory: Memory, command: commands.Command) -> machine.Reply | None:
+    """Skip the read for a group that only this process is using. Any answer but a confirmed write needs one."""
+    if reading := memory.recall(wire, command):
+        try:
+            outcome = machine.apply(reading.version.group, command, reading.now, reading)
+            if outcome.dirty:
+                _save(wire, memory, reading, outcome, _RECALLED_SLACK)
+                return outcome.reply()
+        except StoreError:
+            raise
+        except (OvertakenError, OnelaneError):
+            memory.undisturbed = 0
+    return None
 
 
-def _changes(group_id: str, reading: Reading, outcome: machine.Outcome) -> tuple[Version, list[Any]]:
+def _save(wire: Wire, memory: Memory, reading: Reading, outcome: machine.Outcome, slack: float) -> None:
+    version, values = _changes(reading, outcome)
+    values = [len(schema.MIGRATIONS), outcome.now, slack, *values]
+    if wire.is_idle:
+        saved = wire.commit(f"{_SAVE} WHERE pg_try_advisory_xact_lock({memory.turn})", *values)
+    else:
+        saved = wire.run(f"{_SAVE}; COMMIT", *values)
+    if not saved or saved[0][0] is None:
+        raise OvertakenError
+    memory.version = version
+    memory.undisturbed += 1
+    memory.set_clock(float(saved[0][0]))
+
+
+def _changes(reading: Reading, outcome: machine.Outcome) -> tuple[Version, list[Any]]:
     """Return the group's next version, and the arguments with which `onelane.save` writes it."""
-    old, group, own = reading.version, outcome.group, outcome.ticket
+    group_id, old, group, own = reading.group_id, reading.version, outcome.group, outcome.ticket
     revision = rows.next_revision(old.revision, outcome.now)
     body, order, _ = rows.group_columns(group)
     new_order = (None, None) if old.revision and order == old.order else (revision, order)
     # Holders go last, so that the index that allows only one never sees the old and the new together.
     staying = sorted((ticket for ticket in outcome.tickets if ticket.live), key=lambda ticket: ticket.holding)
     ended = [ticket for ticket in outcome.tickets if not ticket.live]
-    return Version(group, old.epoch, revision, order), [
+    return Version(group, old.epoch, revision, order, old.environments), [
         old.revision,
         reading.environments_used,
-        outcome.now + _DECISION_SECONDS,
         own.id if own and reading.found_no_ticket(own.id) else None,
         (group_id, *group.key, revision, group.hold is not None, body, *new_order),
         [(t.id, group_id, revision, 0, t.holding and t.limit == 1, t.dumps()) for t in staying],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import threading
+import time
 from typing import NamedTuple
 
 from onelane.errors import StoreError
@@ -20,6 +21,9 @@ from onelane.store.postgres.wire import Wire
 FIND_TICKET = "SELECT body FROM onelane.live WHERE id = {0} UNION ALL SELECT body FROM onelane.history WHERE id = {0}"
 _FIND_ATTEMPT = "SELECT body FROM onelane.attempts WHERE request_id = {0} AND group_id = {1}"
 _LOAD = "SELECT * FROM onelane.load({}, {}, {}, {}, {}, {})"
+_RECALL_SECONDS = 1.0
+
+Found = dict[str | None, str | None]  # by id: a body, or None for a row that is known not to exist
 
 
 class OvertakenError(Exception):
@@ -31,12 +35,13 @@ def row_id(repo: str, name: str) -> str:
 
 
 class Version(NamedTuple):
-    """A group at one revision. Revision 0 is a group that has no row."""
+    """A group at one revision, with its repo's environments. Revision 0 is a group that has no row."""
 
     group: Group
     epoch: str = ""
     revision: int = 0
     order: str = ""
+    environments: str = ""
 
 
 class Memory:
@@ -44,30 +49,45 @@ class Memory:
 
     def __init__(self, key: tuple[str, str]) -> None:
         self.id = row_id(*key)
+        self.turn = int(self.id[:15], 16)  # the advisory lock at which its writers queue
         self.mutex = threading.Lock()
         self.version = Version(Group(repo=key[0], group=key[1]))
+        self.undisturbed = 0  # how many of our writes in a row nobody else came between
+        self._clock = 0.0, 0.0
 
+    def set_clock(self, now: float) -> None:
+        self._clock = now, time.monotonic()
 
-class Reading(Archive):
-    def __init__(self, wire: Wire, memory: Memory, address: Addressed, preamble: str = "") -> None:
-        self._wire, self._id = wire, memory.id
-        known = memory.version
+    def recall(self, wire: Wire, command: commands.Command) -> Reading | None:
+        """Guess what a read would return, if that is likely to be right. Only a successful write confirms it."""
+        then, heard_at = self._clock
+        elapsed = time.monotonic() - heard_at
+        if self.undisturbed < 2 or elapsed > _RECALL_SECONDS:
+            return None
+        tickets: Found = {command.id: None} if isinstance(command, commands.Join) else {}
+        return Reading(wire, self, then + elapsed, tickets, {})
+
+    def read(self, wire: Wire, address: Addressed, preamble: str = "") -> Reading:
+        known = self.version
         ticket_id, request_id = _likely_lookups(address, known.group)
-        [row] = wire.run(preamble + _LOAD, self._id, address.key[0], known.epoch, known.revision, ticket_id, request_id)
+        [row] = wire.run(preamble + _LOAD, self.id, address.key[0], known.epoch, known.revision, ticket_id, request_id)
         format_version, epoch, now, revision, body, order, changed, ticket, attempt, environments = row
         schema.require_known(wire, int(format_version))
-        self.now = float(now)
-        self._tickets: dict[str | None, str | None] = {ticket_id: ticket}
-        self._attempts: dict[str | None, str | None] = {request_id: attempt}
-        self._environments_text: str = environments or ""
-        self._environments: list[Environment] | None = None
         if revision is None:
-            memory.version = Version(Group(repo=address.repo, group=address.group), epoch)
+            known, self.undisturbed = Version(Group(repo=address.repo, group=address.group), epoch), 0
         elif (epoch, int(revision)) != (known.epoch, known.revision):
             order = known.order if order is None else order
             group = assemble(wire, address.group, body, order, known.group.tickets, changed)
-            memory.version = Version(group, epoch, int(revision), order)
-        self.version = memory.version
+            known, self.undisturbed = Version(group, epoch, int(revision), order), 0
+        self.version = known._replace(environments=environments or "")
+        return Reading(wire, self, float(now), {ticket_id: ticket}, {request_id: attempt})
+
+
+class Reading(Archive):
+    def __init__(self, wire: Wire, memory: Memory, now: float, tickets: Found, attempts: Found) -> None:
+        self._wire, self._tickets, self._attempts = wire, tickets, attempts
+        self._environments: list[Environment] | None = None
+        self.group_id, self.version, self.now = memory.id, memory.version, now
 
     def ticket(self, ticket_id: str) -> Ticket | None:
         if ticket_id not in self._tickets:
@@ -83,20 +103,20 @@ class Reading(Archive):
 
     def environments(self) -> list[Environment]:
         if self._environments is None:
-            self._environments = [*map(Environment.from_json, json.loads(f"[{self._environments_text}]"))]
+            self._environments = [*map(Environment.from_json, json.loads(f"[{self.version.environments}]"))]
         return self._environments
 
     @property
     def environments_used(self) -> str | None:
         """Return the environments as they were read, if the machine looked at them."""
-        return None if self._environments is None else self._environments_text
+        return None if self._environments is None else self.version.environments
 
     def found_no_ticket(self, ticket_id: str) -> bool:
         return ticket_id in self._tickets and self._tickets[ticket_id] is None
 
     def _look_up(self, query: str, key: str) -> str | None:
         with_revision = f"SELECT ({query}), (SELECT revision FROM onelane.groups WHERE id = {{1}})"
-        [[body, revision]] = self._wire.run(with_revision, key, self._id)
+        [[body, revision]] = self._wire.run(with_revision, key, self.group_id)
         if int(revision or 0) != self.version.revision:
             raise OvertakenError
         return body or None

@@ -21,7 +21,7 @@ from onelane.store.postgres.channel import PostgresChannel, Switchboard
 from onelane.store.postgres.decision import decide
 from onelane.store.postgres.listener import PostgresListener
 from onelane.store.postgres.pool import Pool, Result
-from onelane.store.postgres.reading import FIND_TICKET, Memory, Reading, assemble, row_id
+from onelane.store.postgres.reading import FIND_TICKET, Memory, assemble, row_id
 from onelane.store.postgres.wire import Rows, Wire
 
 _GROUPS_KEPT = 1024
@@ -45,7 +45,7 @@ class PostgresStore(Database):
         return self._with_group(command, lambda wire, memory: decide(wire, memory, command))
 
     def group(self, address: Addressed) -> Group:
-        return self._with_group(address, lambda wire, memory: Reading(wire, memory, address).version.group)
+        return self._with_group(address, lambda wire, memory: memory.read(wire, address).version.group)
 
     def _with_group(self, address: Addressed, work: Callable[[Wire, Memory], Result]) -> Result:
         memory, deadline = self._memory(address.key), time.monotonic() + self._pool.patience
