@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -23,6 +24,13 @@ def say(message: str) -> None:
         sys.stderr.flush()
     except OSError:
         pass  # A closed terminal or pipe must not keep a holder from stopping its command and releasing.
+
+
+def wants_colour() -> bool:
+    """Say whether standard output should be coloured."""
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ Only the module that was asked for is imported: start-up is most of what `onelan
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 
@@ -113,4 +114,6 @@ def dispatch(argv: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.exit(dispatch(sys.argv[1:]))

@@ -91,8 +91,7 @@ def main(arguments: argparse.Namespace) -> int:
     request = _request(arguments)
     if arguments.result:
         _write(arguments.result, "")  # A wrong path should fail before the work, and an old result never stay.
-    store = options.open_store(arguments)
-    try:
+    with options.open_store(arguments) as store:
         request = request.replace(
             **origin.checked_out_commit(),
             **origin.numbering(arguments.generation, urgent=request.urgent),
@@ -110,8 +109,6 @@ def main(arguments: argparse.Namespace) -> int:
         )
         claim = Claim(store, request)
         status = HeldCommand(claim, work).run()
-    finally:
-        store.close()
     if arguments.result:
         import json
 

@@ -13,7 +13,7 @@ from onelane.errors import OnelaneError, StoreError
 from onelane.groups.record import Record
 from onelane.groups.ticket import CANCELLED, DUPLICATE, FAILED, REFUSED, STALE, SUCCEEDED, TIMED_OUT, UNKNOWN
 from onelane.process.foreground import Foreground
-from onelane.process.watchdog import Exit
+from onelane.process.watchdog import PACKAGES, Exit
 from onelane.text import say
 
 _ANSWER_SECONDS = 10  # how long a store may keep a client that wants to leave
@@ -112,7 +112,7 @@ class HeldCommand:
         request = self._claim.request
         if request.process is None:
             argv = [sys.executable, "-P", "-m", "onelane.client.last_words", request.id]
-            self._watchdog.leave_last_words(argv, {"ONELANE_STORE": self._work.location})
+            self._watchdog.leave_last_words(argv, {"ONELANE_STORE": self._work.location, "PYTHONPATH": PACKAGES})
 
     def _follow_ticket(self) -> None:
         """Pass on to the watchdog what the store last said."""

@@ -7,7 +7,7 @@ from onelane.groups.draft import Draft
 from onelane.groups.ending import Ending, ask_to_stop, end
 from onelane.groups.group import has_room
 from onelane.groups.obstacle import describe, introduce
-from onelane.groups.start import is_held_back, take_turn
+from onelane.groups.start import is_held_back, next_to_start, take_turn
 from onelane.groups.ticket import CANCELLED, GITHUB_QUEUE_MAX, PENDING, REFUSED, STALE, STOPPING, Ticket
 
 
@@ -74,7 +74,9 @@ def _displaced(
         return [], []
     replaced = [waiter for waiter in waiters if waiter.queue == "single" and waiter.rank <= ticket.rank]
     if not ticket.cancel_in_progress or is_held_back(draft, ticket):
-        return replaced, []
+        # A waiter whose turn has come is as good as the holder: how fast its client wakes must not decide its fate.
+        due = next_to_start(draft) if replaced else None
+        return [waiter for waiter in replaced if waiter is not due or _goes_before(ticket, waiter)], []
     return replaced, _fewest_to_stop(ticket, [holder for holder in holders if holder.state != STOPPING])
 
 

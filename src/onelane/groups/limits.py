@@ -14,8 +14,8 @@ TEXT_MAX = 2000
 LIST_MAX = 64
 INTEGER_MAX = 2**53 - 1  # what every JSON reader keeps exact
 
-_NAMES = {"repo", "group", "name", "request_id", "environment"}
-_RANGES: dict[str, tuple[float, float]] = {
+NAMES = {"repo", "group", "name", "request_id", "environment"}
+RANGES: dict[str, tuple[float, float]] = {
     "queue": (1, UNLIMITED),
     "limit": (1, UNLIMITED),
     "priority": (-UNLIMITED, UNLIMITED),
@@ -29,7 +29,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "wait": (0, 30 * 86400),
     "approval_expiry": (0.001, SECONDS_MAX),
 }
-_CHOICES = {
+CHOICES = {
     "queue": ("single", "max"),
     "generation_kind": ("number", "git"),
     "level": ("command", "run", "call", "job"),
@@ -49,7 +49,8 @@ def check_policy(request: Request) -> None:
 def check_name(what: str, name: str) -> None:
     if not name:
         raise InputError(f"the {what} name is empty")
-    length = len(name.encode("utf-16-le", "surrogatepass")) // 2  # as GitHub counts
+    _check_encodable(what, name)
+    length = len(name.encode("utf-16-le")) // 2  # as GitHub counts
     if length > NAME_MAX:
         raise InputError(f"the {what} name has {length} characters, and the limit is {NAME_MAX}")
 
@@ -76,18 +77,22 @@ def _check_fields(record: Record) -> None:
                 raise InputError(f"{field} has {len(value)} entries, and the limit is {LIST_MAX}")
             for text in (*value, *value.values()) if isinstance(value, dict) else value:
                 _check_text(f"an entry of {field}", text)
-        elif value is not None and field in _RANGES:
-            lowest, highest = _RANGES[field]
+        elif value is not None and field in RANGES:
+            lowest, highest = RANGES[field]
             if not lowest <= value <= highest:
                 raise InputError(f"{field.replace('_', ' ')} must be from {lowest} to {highest}, not {value}")
 
 
 def _check_text(field: str, text: str) -> None:
-    if field in _NAMES:
+    if field in NAMES:
         check_name(field.replace("_", " "), text)
     elif len(text) > TEXT_MAX:
         raise InputError(f"{field} has {len(text)} characters, and the limit is {TEXT_MAX}")
-    if field in _CHOICES and text not in _CHOICES[field]:
-        raise InputError(f"{field} must be one of {', '.join(_CHOICES[field])}, not {text!r}")
+    if field in CHOICES and text not in CHOICES[field]:
+        raise InputError(f"{field} must be one of {', '.join(CHOICES[field])}, not {text!r}")
+    _check_encodable(field, text)
+
+
+def _check_encodable(field: str, text: str) -> None:
     if not text.isprintable() and any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
         raise InputError(f"{field} is not text: {text[:80]!r}")

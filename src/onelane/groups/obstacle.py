@@ -72,16 +72,21 @@ def describe_hold(hold: Freeze, now: float) -> str:
 
 
 def introduce(ticket: Ticket) -> str:
-    """Name a ticket so that a person can tell whose it is."""
-    facts = [
+    known = ", ".join(facts(ticket))
+    return f"ticket {ticket.id} ({known})" if known else f"ticket {ticket.id}"
+
+
+def facts(ticket: Ticket) -> list[str]:
+    """Return what tells a person whose ticket this is."""
+    candidates = [
         "/".join(filter(None, (ticket.run_name, ticket.job))),
         "@".join(filter(None, (ticket.actor, ticket.host))),
         f"commit {ticket.commit[:7]}" if ticket.commit else "",
         f"generation {ticket.generation}" if ticket.generation is not None else "",
+        f"request {ticket.request_id[:40]}" if ticket.request_id else "",
         *(f"{key}={value[:40]}" for key, value in [*ticket.labels.items()][:_NAMED_MAX]),
     ]
-    known = ", ".join(filter(None, facts))
-    return f"ticket {ticket.id} ({known})" if known else f"ticket {ticket.id}"
+    return [fact for fact in candidates if fact]
 
 
 def _describe_holder(holder: Ticket, now: float) -> str:

@@ -20,6 +20,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # where a fresh interpreter finds onelane
 _NUDGE_MS = 250
 _living: set[int] = set()  # this process's watchdogs, each of which answers for its own tree
 
@@ -78,10 +79,9 @@ class Watchdog:
         their_incoming, outgoing = os.pipe()
         incoming, their_outgoing = os.pipe()
         entry = "import sys; sys.path.append(sys.argv[1]); import onelane.process.guard as g; g.main(*sys.argv[2:])"
-        packages = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
         numbers = [grace, their_incoming, their_outgoing, " ".join(map(str, locks)), " ".join(map(str, pulses))]
         process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", entry, packages, *map(str, numbers)],
+            [sys.executable, "-I", "-S", "-c", entry, PACKAGES, *map(str, numbers)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -43,10 +43,10 @@ def request_model(record: type[Record]) -> Any:
 
 
 def _bounds(name: str) -> dict[str, Any]:
-    bounds: dict[str, Any] = dict(zip(("minimum", "maximum"), limits._RANGES.get(name, ()), strict=False))
-    if name in limits._CHOICES:
-        bounds["examples"] = [*limits._CHOICES[name]]
-    if name in limits._NAMES:
+    bounds: dict[str, Any] = dict(zip(("minimum", "maximum"), limits.RANGES.get(name, ()), strict=False))
+    if name in limits.CHOICES:
+        bounds["examples"] = [*limits.CHOICES[name]]
+    if name in limits.NAMES:
         bounds.update(minLength=1, maxLength=limits.NAME_MAX)
     return bounds
 

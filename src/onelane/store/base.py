@@ -10,6 +10,8 @@ from onelane.groups.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Self
+
     from collections.abc import Callable
 
     from onelane.groups.commands import Command
@@ -155,6 +157,12 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def own_repo(self) -> str | None:
         """Return the only repo that the store's credential reaches, if there is one."""

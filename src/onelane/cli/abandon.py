@@ -1,0 +1,26 @@
+"""Free a group whose holder will never report. The ticket ends as unknown.
+
+This takes your word for it: if the holder's work is still running, the next holder overlaps it.
+Try 'onelane cancel' first."""
+
+import argparse
+
+from onelane.cli import tickets
+from onelane.groups.commands import Abandon
+from onelane.text import say
+
+EXAMPLE = "onelane abandon 7f3kq9x2m4ab"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    tickets.add_ticket(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    before, ticket = tickets.apply_to_ticket(arguments, Abandon)
+    say(
+        f"ticket {ticket.id} of group '{ticket.group}' {'ended' if before.live else 'had already ended'} {ticket.state}"
+    )
+    if before.live and ticket.started and ticket.request_id:
+        say(f"once you know what request '{ticket.request_id}' did: onelane resolve {ticket.id} succeeded (or failed)")
+    return 0

@@ -1,0 +1,27 @@
+"""Take a waiter out of its queue, or ask a holder to stop.
+
+A holder keeps its group until its command is dead."""
+
+import argparse
+
+from onelane.cli import tickets
+from onelane.groups.commands import Cancel
+from onelane.text import say
+
+EXAMPLE = "onelane cancel 7f3kq9x2m4ab"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    tickets.add_ticket(parser)
+    parser.add_argument("--force", action="store_true", help="skip the grace, the clean-up and always() steps")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    before, ticket = tickets.apply_to_ticket(arguments, Cancel, force=arguments.force)
+    if ticket.live:
+        say(f"ticket {ticket.id} is stopping; group '{ticket.group}' is free once its work is dead")
+    elif before.live:
+        say(f"ticket {ticket.id} of group '{ticket.group}' ended {ticket.state}: {ticket.reason}")
+    else:
+        say(f"ticket {ticket.id} had already ended {ticket.state}")
+    return 0

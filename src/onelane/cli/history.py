@@ -1,0 +1,179 @@
+"""Show past and present tickets with a timeline, in every repo unless one is given.
+
+The record has no command arguments and no environment, which may hold secrets."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from datetime import datetime
+
+from onelane.cli import options, tickets
+from onelane.durations import format_duration, parse_duration
+from onelane.errors import InputError
+from onelane.groups.obstacle import facts
+from onelane.groups.ticket import FINAL_STATES, LIVE_STATES, RUNNING, SUCCEEDED, Change, Ticket
+from onelane.store.base import HistoryQuery
+from onelane.text import say
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.text import Text
+
+EXAMPLE = """
+onelane history deploy
+onelane history --state failed --state unknown --since 7d --full
+"""
+_SHOWN, _LISTED = 20, 10_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    tickets.add_scope(parser)
+    add = parser.add_argument
+    add(
+        "--state",
+        action="append",
+        default=[],
+        choices=[*LIVE_STATES, *FINAL_STATES],
+        metavar="STATE",
+        help="only these",
+    )
+    add("--since", type=_moment, metavar="WHEN", help="joined since then: an age such as 2h, or a date and time")
+    add("--until", type=_moment, metavar="WHEN", help="joined until then")
+    add("--limit", type=_count, metavar="N", help=f"the newest N (default: {_SHOWN}; with --json, {_LISTED})")
+    add("--ticket", metavar="ID", help="only this ticket, in full")
+    add("--full", action="store_true", help="show each ticket's whole record, with every change of state")
+
+
+def _moment(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        try:
+            return time.time() - parse_duration(text)
+        except InputError:
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is neither an age like 2h nor a time like 2026-05-01T09:30"
+            ) from None
+
+
+def _count(text: str) -> int:
+    if not 1 <= (count := options.whole_number(text)) <= 10**9:
+        raise argparse.ArgumentTypeError("must be from 1 to a billion")
+    return count
+
+
+def main(arguments: argparse.Namespace) -> int:
+    repo, name = tickets.scope(arguments)
+    limit = arguments.limit or (_LISTED if arguments.json else _SHOWN)
+    query = HistoryQuery(
+        repo=repo, group=name, states=arguments.state, since=arguments.since, until=arguments.until, limit=limit
+    )
+    with options.open_store(arguments) as store:
+        snapshot = store.snapshot(repo, name)  # It also clears the dead, who would otherwise be shown as running.
+        found = [store.require_ticket(arguments.ticket)] if arguments.ticket else store.history(query)
+    if len(found) == limit and not arguments.limit:
+        say(f"these are the newest {limit}; for more, use --limit")
+    if arguments.json:
+        tickets.print_json([ticket.to_json() for ticket in found])
+        return 0
+
+    if len({ticket.key[0] for ticket in found}) == 1:
+        repo = found[0].repo
+    only = found[0].group if len({ticket.key for ticket in found}) == 1 else None
+    view: list[RenderableType] = [tickets.whereabouts(store, repo, only)]
+    if not found:
+        view.append(tickets.text("no tickets"))
+    elif arguments.full or arguments.ticket:
+        view += [part for ticket in found for part in (tickets.text(""), *_record(ticket))]
+    else:
+        view += [tickets.text(""), _table(found, snapshot.now), tickets.text(""), *_timeline(found, snapshot.now)]
+    for group in snapshot.groups if name else ():
+        if group.log:
+            view += [tickets.text(""), tickets.text(f"latest changes to {group.group} in {group.repo}", "bold")]
+            view.append(_changes(group.log))
+    tickets.show(view)
+    return 0
+
+
+def _table(found: list[Ticket], now: float) -> RenderableType:
+    rows = []
+    repos, groups = {ticket.key[0] for ticket in found}, {ticket.key for ticket in found}
+    for ticket in found:
+        group = f"{ticket.group} in {ticket.repo}" if len(repos) > 1 else ticket.group
+        end = ticket.ended_at or now
+        rows.append(
+            [
+                tickets.text(ticket.id),
+                tickets.state_text(ticket.state),
+                tickets.text(tickets.clock_time(ticket.created_at)[5:]),
+                tickets.text(format_duration((ticket.started_at or end) - ticket.created_at)),
+                tickets.text("" if ticket.started_at is None else format_duration(end - ticket.started_at)),
+                tickets.text(group if len(groups) > 1 else ""),
+                tickets.text(", ".join(facts(ticket))),
+                tickets.text(_outcome(ticket)),
+            ]
+        )
+    return tickets.table(["TICKET", "STATE", "JOINED", "WAITED", "RAN", "GROUP", "WHO", "REASON"], rows, whole=5)
+
+
+def _outcome(ticket: Ticket) -> str:
+    notes = ["rollback"] * ticket.rollback + ["override"] * ticket.override
+    if ticket.state not in (SUCCEEDED, RUNNING):
+        notes.append(ticket.reason)
+    return "; ".join([*notes, f"resolved as {ticket.resolution}"] if ticket.resolution else notes)
+
+
+def _timeline(found: list[Ticket], now: float) -> list[Text]:
+    from rich.text import Text
+
+    from onelane.timeline import terminal
+    from onelane.timeline.lanes import lanes_of
+    from onelane.timeline.scale import Scale
+
+    lanes = lanes_of(found)
+    if len({ticket.key for ticket in found}) > 1:
+        for lane, ticket in zip(lanes, found, strict=True):
+            lane.detail = ticket.group
+    scale = Scale(lanes, end=now if any(ticket.live for ticket in found) else None, clock=True)
+    return [*map(Text.from_ansi, terminal.draw(lanes, scale, min(tickets.console().width, 100), colour=True))]
+
+
+def _record(ticket: Ticket) -> list[RenderableType]:
+    age = f", {format_duration(ticket.created_at - ticket.committed_at)} old" if ticket.committed_at else ""
+    fields = {
+        "group": f"{ticket.group} in {ticket.repo}",
+        "workflow": "/".join(filter(None, (ticket.run_name, ticket.job))),
+        "actor": ticket.actor,
+        "host": ticket.host,
+        "commit": ticket.commit and ticket.commit + age,
+        "ref": ticket.ref,
+        "generation": ticket.generation,
+        "request id": ticket.request_id,
+        "environment": ticket.environment,
+        "fence": ticket.fence,
+        "exit status": ticket.exit_code,
+        "labels": ", ".join(f"{key}={value}" for key, value in ticket.labels.items()),
+    }
+    heading = (
+        tickets.text("").append(tickets.text(f"ticket {ticket.id} ", "bold")).append(tickets.state_text(ticket.state))
+    )
+    lines = [tickets.text(f"  {name:12} {value}") for name, value in fields.items() if value not in (None, "")]
+    return [heading, *lines, _changes(ticket.changes)]
+
+
+def _changes(changes: list[Change]) -> RenderableType:
+    rows = [
+        [
+            tickets.text(f"  {tickets.clock_time(change.at)}"),
+            tickets.state_text(change.state),
+            tickets.text(
+                change.reason + (f" (by {change.by})" if change.by and change.by not in change.reason else "")
+            ),
+        ]
+        for change in changes
+    ]
+    table = tickets.table(["", "", ""], rows, whole=2)
+    table.show_header = False
+    return table

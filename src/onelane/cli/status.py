@@ -1,0 +1,121 @@
+"""Show who holds each group and who waits, in every repo unless one is given."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from onelane.cli import options, tickets
+from onelane.durations import format_duration
+from onelane.errors import InputError, StoreUnavailableError
+from onelane.groups.group import Group
+from onelane.groups.obstacle import describe_hold, facts
+from onelane.groups.ticket import RUNNING, Ticket
+from onelane.store.base import Snapshot, Store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from rich.console import RenderableType
+    from rich.text import Text
+
+EXAMPLE = """
+onelane status
+onelane status deploy --watch
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    tickets.add_scope(parser)
+    parser.add_argument("--watch", action="store_true", help="keep the view up to date until Ctrl-C")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.json and arguments.watch:
+        raise InputError("--watch is for people and --json for programs; choose one")
+    repo, name = tickets.scope(arguments)
+    with options.open_store(arguments) as store:
+        snapshot = store.snapshot(repo, name)
+        if arguments.json:
+            tickets.print_json(_as_json(store, snapshot))
+        elif arguments.watch:
+            _watch(store, snapshot, repo, name)
+        else:
+            tickets.show(_view(store, snapshot, repo, name))
+    return 0
+
+
+def _as_json(store: Store, snapshot: Snapshot) -> list[dict[str, Any]]:
+    listed = []
+    for group in snapshot.groups:
+        places = {waiter.id: place for place, waiter in enumerate(group.queue, 1)}
+        hold = group.hold.to_json() if group.hold else None
+        for ticket in group.tickets:
+            extra = {"store": store.location, "age": snapshot.now - ticket.created_at, "place": places.get(ticket.id)}
+            listed.append(ticket.to_json() | extra | {"hold": hold})
+    return sorted(listed, key=lambda ticket: ticket["created_at"])
+
+
+def _watch(store: Store, snapshot: Snapshot, repo: str | None, name: str | None) -> None:
+    from rich.console import Group as Stack
+    from rich.live import Live
+
+    console, shown = tickets.console(), None
+    with Live(console=console, auto_refresh=False, transient=not console.is_terminal) as live:
+        trouble = ""
+        while True:
+            view = [*_view(store, snapshot, repo, name), *([tickets.text(trouble, "bold red")] if trouble else [])]
+            situation = trouble, [(group.hold, [(t.id, t.state) for t in group.tickets]) for group in snapshot.groups]
+            if console.is_terminal:
+                live.update(Stack(*view), refresh=True)
+            elif situation != shown:
+                tickets.show([tickets.text(tickets.clock_time(snapshot.now)), *view, tickets.text("")])
+            shown = situation
+            time.sleep(0.5)
+            try:
+                snapshot, trouble = store.snapshot(repo, name), ""
+            except StoreUnavailableError as error:
+                trouble = f"out of date: {error}"
+
+
+def _view(store: Store, snapshot: Snapshot, repo: str | None, name: str | None) -> list[RenderableType]:
+    view: list[RenderableType] = [tickets.whereabouts(store, repo)]
+    if not snapshot.groups:
+        view.append(tickets.text(f"group '{name}' has never been used" if name else "nothing holds or waits"))
+    for group in snapshot.groups:
+        view += [tickets.text(""), _heading(group)]
+        if group.hold:
+            view.append(tickets.text(describe_hold(group.hold, snapshot.now), "bold yellow"))
+        places = {waiter.id: str(place) for place, waiter in enumerate(group.queue, 1)}
+        ordered = sorted(group.tickets, key=lambda ticket: (not ticket.holding, not ticket.queued))
+        rows = [_row(ticket, places.get(ticket.id, ""), snapshot.now) for ticket in ordered]
+        headings = ["PLACE", "TICKET", "STATE", "FOR", "WHO", "REASON"]
+        view.append(tickets.table(headings, rows, whole=4) if rows else tickets.text("free"))
+    return view
+
+
+def _heading(group: Group) -> Text:
+    heading = tickets.text("").append(tickets.text(group.group, "bold")).append(tickets.text(f"  in {group.repo}"))
+    if group.mark is not None:
+        heading.append(f", mark {group.mark}" + (" (rolled back)" if group.rolled_back else ""))
+    return heading
+
+
+def _row(ticket: Ticket, place: str, now: float) -> list[Text]:
+    reason = "" if ticket.queued or ticket.state == RUNNING else ticket.reason
+    if ticket.survivors:
+        reason += f"; cannot kill {ticket.survivors}"
+    return [
+        tickets.text("holds" if ticket.holding else place),
+        tickets.text(ticket.id),
+        tickets.state_text(ticket.state),
+        tickets.text(format_duration(now - (ticket.started_at or ticket.created_at))),
+        tickets.text(", ".join([*facts(ticket), *_options(ticket)])),
+        tickets.text(reason),
+    ]
+
+
+def _options(ticket: Ticket) -> list[str]:
+    flags = [flag for flag in ("rollback", "override", "uninterruptible") if getattr(ticket, flag)]
+    return [*flags, f"priority {ticket.priority}"] if ticket.priority else flags
