@@ -11,6 +11,8 @@ from onelane.store.base import Channel
 from onelane.store.postgres.ear import Ear
 from onelane.store.postgres.pool import Pool
 
+_BRIEF_HOLD_SECONDS = 0.05  # A hold that ends sooner never needs to listen, and one that does not has missed nothing.
+
 
 class Switchboard:
     """A store's channels. It has no thread: one of those that wait listens for all, and hands on when it leaves."""
@@ -67,7 +69,11 @@ class PostgresChannel(Channel):
         self.has_news = False
 
     def wait(self, seen: Reply, timeout: float) -> None:
-        self._switchboard.wait(self, time.monotonic() + timeout)
+        deadline = time.monotonic() + timeout
+        if seen.ticket and seen.ticket.started_at == seen.now and not self.has_news:
+            self.doze(min(timeout, _BRIEF_HOLD_SECONDS))
+        if not self.has_news:
+            self._switchboard.wait(self, deadline)
         while not self._nudges.empty():
             self._nudges.get()
         self.has_news = False

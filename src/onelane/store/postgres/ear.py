@@ -41,7 +41,7 @@ class Ear:
 
     def hear(self, tickets: set[str], timeout: float) -> set[str]:
         """Return those of the tickets that were woken, or none: after a ring, at the time-out, or sooner."""
-        return self._pool.call(lambda wire: self._hear_on(wire, tickets, timeout), listens=True)
+        return self._pool.call(lambda wire: self._hear_on(wire, tickets, timeout), bell=self.ring)
 
     def ring(self) -> None:
         try:

@@ -12,8 +12,10 @@ from onelane.store.postgres.address import Address
 from onelane.store.postgres.wire import DroppedError, Wire
 
 Result = TypeVar("Result")
+Bell = Callable[[], None]
 
 CONNECTIONS_MAX = 8
+_SHARING_SECONDS = 0.1  # how long to wait for the only connection before opening a second
 
 
 class Pool:
@@ -23,22 +25,29 @@ class Pool:
         self._start_empty()
 
     def _start_empty(self) -> None:
-        self._mutex = threading.Lock()
+        self._returned = threading.Condition()
         self._slots = threading.Semaphore(CONNECTIONS_MAX)
         self._open: set[Wire] = set()
         self._idle: list[Wire] = []
+        self._bells: dict[Wire, Bell] = {}
+        self._claims = 0
 
-    def call(self, work: Callable[[Wire], Result], *, deadline: float | None = None, listens: bool = False) -> Result:
-        """Lend a connection to `work`, which must be safe to repeat: one that has been idle may turn out to be dead."""
+    def call(
+        self, work: Callable[[Wire], Result], *, deadline: float | None = None, bell: Bell | None = None
+    ) -> Result:
+        """Lend a connection to `work`, which must be safe to repeat: one that has been idle may turn out to be dead.
+
+        Work that only listens gives a `bell`, which makes it return.
+        """
         deadline = deadline or time.monotonic() + self.patience
         if not self._slots.acquire(timeout=deadline - time.monotonic()):
             raise self.address.unavailable("it did not answer in time")
         try:
             try:
-                return self._lend(self._take_idle(listens), work, deadline)
+                return self._lend(self._take_idle(bell), work, deadline, bell)
             except DroppedError:
                 self.close()
-                return self._lend(None, work, deadline)
+                return self._lend(None, work, deadline, bell)
         except DroppedError as error:
             raise self.address.unavailable(str(error)) from None
         finally:
@@ -46,30 +55,47 @@ class Pool:
 
     def close(self) -> None:
         """Close the connections that nobody is using."""
-        with self._mutex:
-            idle, self._idle = self._idle, []
-        for wire in idle:
-            self._discard(wire)
+        with self._returned:
+            while self._idle:
+                self._discard(self._idle.pop())
 
     def after_fork(self) -> None:
         for wire in self._open:
             wire.disown()
         self._start_empty()
 
-    def _take_idle(self, listens: bool) -> Wire | None:
-        with self._mutex:
-            if len(self._idle) > 1:
-                # Wake-ups stay on one connection if they can. A process with one thread needs only that one.
-                self._idle.sort(key=lambda wire: len(wire.tickets), reverse=not listens)
+    def _take_idle(self, bell: Bell | None) -> Wire | None:
+        with self._returned:
+            if len(self._open) == 1:
+                self._share_the_only_one(listens=bell is not None)
+            else:
+                # Wake-ups stay on one connection if they can.
+                self._idle.sort(key=lambda wire: len(wire.tickets), reverse=bell is None)
             return self._idle.pop() if self._idle else None
 
-    def _lend(self, idle: Wire | None, work: Callable[[Wire], Result], deadline: float) -> Result:
+    def _share_the_only_one(self, *, listens: bool) -> None:
+        """Let a holder's two threads take turns: a new login would slow its release, and cost the server a process."""
+        if listens:
+            self._returned.wait_for(lambda: self._idle and not self._claims, _SHARING_SECONDS)
+        elif self._bells:
+            self._claims += 1
+            try:
+                for ring in self._bells.values():
+                    ring()
+                self._returned.wait_for(lambda: self._idle, _SHARING_SECONDS)
+            finally:
+                self._claims -= 1
+
+    def _lend(self, idle: Wire | None, work: Callable[[Wire], Result], deadline: float, bell: Bell | None) -> Result:
         wire = idle or Wire(self.address)
         is_sound = idle is not None
         try:
             wire.deadline = deadline
-            if idle is None:
+            with self._returned:
                 self._open.add(wire)
+                if bell:
+                    self._bells[wire] = bell
+            if idle is None:
                 schema.prepare(wire)
                 is_sound = True
             return work(wire)
@@ -77,11 +103,13 @@ class Pool:
             is_sound = False
             raise
         finally:
-            if is_sound and wire.is_idle:
-                with self._mutex:
+            with self._returned:
+                self._bells.pop(wire, None)
+                if is_sound and wire.is_idle:
                     self._idle.append(wire)
-            else:
-                self._discard(wire)
+                    self._returned.notify_all()
+                else:
+                    self._discard(wire)
 
     def _discard(self, wire: Wire) -> None:
         self._open.discard(wire)
