@@ -16,7 +16,7 @@ from onelane.errors import InputError
 from onelane.repository.load import find_root, load_folder, read_file
 from onelane.simulate.report import to_json
 from onelane.simulate.result import simulate
-from onelane.text import say
+from onelane.text import say, wants_colour
 from onelane.workflow.document import BYTES_MAX
 from onelane.workflow.node import Node
 from onelane.workflow.project import WORKFLOWS_FOLDER
@@ -52,13 +52,12 @@ def main(arguments: argparse.Namespace) -> int:
         for error in project.errors.values():
             say(f"left out, as GitHub would refuse it: {error}")
     if arguments.html:
-        page = simulate_view.page(result, name)
+        page = simulate_view.page(result, project.repo if arguments.scenario == "-" else os.path.basename(name))
         with open(arguments.html, "w", encoding="utf-8") as file:
             file.write(page)
     if arguments.json:
         print(json.dumps(to_json(result), indent=2))
     else:
-        colour = not os.environ.get("NO_COLOR") and (sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR")))
         width = min(shutil.get_terminal_size((100, 24)).columns, _WIDTH_MAX)
-        print("\n".join(simulate_view.text(result, width, colour=colour)))
+        print("\n".join(simulate_view.text(result, width, colour=wants_colour())))
     return 0 if result.holds else 1

@@ -144,8 +144,7 @@ def _job_lane(job: JobRecord, depth: int) -> Lane:
     spans = _spans(holds, job.created, job.ended) if leg.hold or leg.called or leg.started else []
     # A cancellation is told once, where it struck. A skipped job, and a call whose job is to blame, tell nothing.
     inherited = leg.frame.interruption and leg.reason == leg.frame.interruption.reason
-    told_inside = leg.called and leg.called.jobs and not leg.called.interruption
-    note = "" if inherited or told_inside or job.status == "skipped" else job.reason
+    note = "" if inherited or leg.blames_inner_job or job.status == "skipped" else job.reason
     label = leg.label.removeprefix(f"{job.caller.leg.label}/") if job.caller else leg.label
     return Lane(label, spans, job.status, detail=leg.environment or "", note=note, depth=depth, frame=bool(leg.called))
 

@@ -115,6 +115,7 @@ class Simulation:
                 self.notes.append((what, problem))
             return
         event = self.events[happening.id] = self.history.event(happening)
+        self.notes += [(f"'{key}' of event {happening.id}", f"{event.name} has none") for key in happening.idle_keys]
         listeners = [happening.workflow] if happening.workflow else self.scenario.listeners(event.name)
         objections = {workflow: event.objection(workflow) for workflow in listeners}
         if all(objections.values()):

@@ -67,6 +67,9 @@ class History:
         head = event.read("pull_request.head")
         from_fork = event.read("pull_request.head.repo.fork")
         listed = {key: event.read(f"pull_request.{key}") for key in ("id", "number", "head", "base")}
+        commit = (
+            event.read("pull_request.head.sha") or event.sha
+        )  # So a second link of a chain loses the first's commit.
         github = record.machine.frame.contexts["github"]
         run = {
             "id": int(github["run_id"]),
@@ -78,8 +81,8 @@ class History:
             "status": {"requested": "queued"}.get(action, action),
             "conclusion": record.machine.conclusion if action == "completed" else None,
             "head_branch": event.read("pull_request.head.ref") if head else event.ref_name,
-            "head_sha": record.commit,
-            "head_commit": {"id": record.commit},
+            "head_sha": commit,
+            "head_commit": {"id": commit},
             "head_repository": event.read("pull_request.head.repo" if head else "repository"),
             "repository": event.read("repository"),
             "pull_requests": [listed] if head and not from_fork else [],

@@ -7,7 +7,8 @@ import re
 from onelane.durations import parse_duration
 from onelane.errors import InputError
 from onelane.text import suggestion
-from onelane.workflow.payloads import EVENTS
+from onelane.workflow.payload_keys import ACTIVITY_TYPES
+from onelane.workflow.payloads import EVENTS, EVENTS_WITH_OWN_REF
 from onelane.workflow.progress import CONCLUSIONS
 from onelane.workflow.source import SourceError
 
@@ -27,6 +28,14 @@ _SCRIPT_KEYS = ("durations", "fail", "outputs", "dispatches")
 _TOP_KEYS = ("events", "expect", "never-overlap", "workflows", "vars", "description", *_SCRIPT_KEYS)
 _TEXT_KEYS = ("ref", "tag", "action", "head", "base", "label", "actor", "commit", "cron")
 _EVENT_KEYS = ("id", "at", "on", "workflow", "number", "fork", "merged", "inputs", "payload", "paths")
+_APPLIES_TO: dict[str, str | tuple[str, ...]] = {
+    **dict.fromkeys(("ref", "tag"), ("push", "release", "delete", "merge_group", "workflow_run", *EVENTS_WITH_OWN_REF)),
+    **dict.fromkeys(("head", "fork", "merged"), "pull_request"),
+    "base": ("pull_request", "merge_group"),
+    "paths": ("pull_request", "push"),
+    "inputs": ("workflow_dispatch", "workflow_call"),
+    "cron": "schedule",
+}
 _LEG = re.compile(r" \([^()]*\)")
 
 
@@ -105,6 +114,7 @@ class Happening:
         self.name = _text(members["on"])
         if self.name not in EVENTS:
             raise members["on"].error(f"there is no event '{self.name}'{suggestion(self.name, EVENTS)}")
+        self._verify_action(scenario)
         if "ref" in members and "tag" in members:
             raise members["tag"].error("give 'ref' or 'tag', not both")
         self.workflow = scenario.triggered(members["workflow"], self.name) if "workflow" in members else None
@@ -124,6 +134,19 @@ class Happening:
         self.paths = [*map(_text, members["paths"].items())] if "paths" in members else None
         payload = members["payload"].mapping("'payload'") if "payload" in members else {}
         self.payload = {key: node.plain() for key, node in payload.items()}
+
+    def _verify_action(self, scenario: Scenario) -> None:
+        """A type that a workflow lists passes too, since GitHub adds new ones."""
+        action, known = self.texts.get("action"), ACTIVITY_TYPES.get(self.name)
+        if action is None or known is None or action in known:
+            return
+        if not any(action in each.triggers[self.name].types for each in scenario.listeners(self.name)):
+            raise self.members["action"].error(f"'{self.name}' has no action '{action}'{suggestion(action, known)}")
+
+    @property
+    def idle_keys(self) -> list[str]:
+        """The keys that say nothing about this kind of event."""
+        return [key for key in self.members if not self.name.startswith(_APPLIES_TO.get(key, ""))]
 
 
 class Target:

@@ -61,14 +61,16 @@ class Scale:
         step = next(
             (each for each in _STEPS if each >= max(least, 1 if self.clock else 0)), 86400 * math.ceil(least / 86400)
         )
-        ticks, free = [], 0.0
+        moments = [low for low, _ in self.stretches[1:]]  # After a fold, the reader first needs to know when it is.
         for low, high in self.stretches:
-            round_times = [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
-            for moment in [low, *round_times] if len(self.stretches) > 1 or not round_times else round_times:
-                if (position := self.position(moment)) >= free:
-                    ticks.append((position, self._label(moment, step)))
-                    free = position + (len(ticks[-1][1]) + 2) / room
-        return ticks
+            moments += [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
+        ticks: list[tuple[float, str]] = []
+        for moment in [*moments, self.start]:
+            position, label = self.position(moment), self._label(moment, step)
+            repeated = not self.clock and any(label == text for _, text in ticks)  # Long durations are rounded.
+            if not repeated and all(abs(position - at) * room >= max(len(label), len(text)) + 2 for at, text in ticks):
+                ticks.append((position, label))
+        return sorted(ticks)
 
     def _label(self, moment: float, step: float) -> str:
         if not self.clock:

@@ -123,9 +123,10 @@ class _Picture:
         if lane.cut_at is not None:
             shapes.append(f'<path class="tl-cross" d="M{self.x(lane.cut_at) + 4:.1f} {y - 4}l8 8m0 -8l-8 8"/>')
         if lane.note:
-            # Beside the place where it ended, as far as the text then fits.
-            start = self.x(lane.spans[-1].end) + _GAP if lane.spans else self.left
-            x = max(min(start, WIDTH - len(lane.note) * (_CHAR - 0.7)), 0)
+            # Beside the place where it was cancelled or ended: to the right if the text fits there.
+            at = self.x(lane.hit[0] if lane.hit else lane.spans[-1].end) if lane.spans else self.left
+            length = len(lane.note) * (_CHAR - 0.7)
+            x = at + _GAP if at + _GAP + length <= WIDTH else max(at - _GAP - length, 0)
             shapes.append(f'<text class="tl-status" x="{x:.0f}" y="{y + 3 + _NOTE_ROW}">{_text(lane.note, 150)}</text>')
         return f'<g class="tl-{lane.tone}">{"".join(shapes)}</g>'
 

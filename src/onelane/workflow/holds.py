@@ -43,6 +43,11 @@ def setback(ticket: Ticket) -> tuple[str, Interruption] | None:
     return (tickets.CANCELLED if ticket.live else ticket.state), interruption
 
 
+def conclusion_without_start(owner: Frame | Leg) -> str:
+    """A deadlock or a closed gate fails the work. Whatever else keeps it from starting cancels it."""
+    return FAILURE if owner.hold and owner.hold.setback == tickets.REFUSED else CANCELLED
+
+
 def stop(hold: Hold, interruption: Interruption) -> Stop:
     """Tell the group that the work is being stopped. The ticket goes on holding it."""
     return Stop(**_address(hold), cause=_cause(interruption), reason=interruption.reason[:TEXT_MAX])

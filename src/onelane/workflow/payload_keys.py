@@ -7,6 +7,23 @@ _TOPIC = f"""{_COMMON} active_lock_reason assignee assignees author_association 
     draft labels locked milestone number state title user"""
 _SIDE = "label ref repo sha user"
 
+_TRIAGE = "opened edited closed reopened assigned unassigned labeled unlabeled locked unlocked milestoned demilestoned"
+_PULL_REQUEST = f"""{_TRIAGE} synchronize converted_to_draft ready_for_review review_requested review_request_removed
+    auto_merge_enabled auto_merge_disabled enqueued dequeued stacked"""
+
+ACTIVITY_TYPES = {
+    event: actions.split()
+    for event, actions in {
+        "pull_request": _PULL_REQUEST,
+        "pull_request_target": _PULL_REQUEST,
+        "pull_request_review": "submitted edited dismissed",
+        "issues": f"{_TRIAGE} deleted transferred pinned unpinned typed untyped field_added field_removed",
+        "issue_comment": "created edited deleted",
+        "release": "published unpublished created edited deleted prereleased released",
+        "workflow_run": "requested in_progress completed",
+    }.items()
+}
+
 OBJECT_KEYS = {
     path: frozenset(keys.split())
     for path, keys in {

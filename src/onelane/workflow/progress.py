@@ -63,6 +63,18 @@ class Frame:
         self.conclusion: str | None = None
         self.reason = ""
 
+    def outcome(self) -> tuple[str, str]:
+        """The conclusion and its reason, once every job has a result."""
+        if self.interruption:
+            return CANCELLED, self.interruption.reason
+        conclusion = overall(each.result for each in self.jobs.values())
+        if conclusion not in (FAILURE, CANCELLED):
+            return conclusion, ""
+        culprit = next(leg for each in self.jobs.values() for leg in each.legs if leg.result == conclusion)
+        if culprit.blames_inner_job:
+            return conclusion, culprit.reason
+        return conclusion, f"{culprit.label}: {culprit.reason}" if culprit.reason else f"{culprit.label} failed"
+
 
 class JobProgress:
     """One job of a frame, with all of its legs."""
@@ -112,6 +124,16 @@ class Leg:
     def assumed(self) -> bool:
         """Whether it is reached only by taking an unknown `if` as true."""
         return self.progress.assumed
+
+    @property
+    def result(self) -> str | None:
+        """Its conclusion, as other jobs and the run count it."""
+        return SUCCESS if self.conclusion == FAILURE and self.tolerated else self.conclusion
+
+    @property
+    def blames_inner_job(self) -> bool:
+        """Whether its reason is that of a job of the workflow that it calls."""
+        return bool(self.called and self.called.jobs and not self.called.interruption and not self.error)
 
     @property
     def holds(self) -> list[Hold]:

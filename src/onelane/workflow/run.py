@@ -279,7 +279,7 @@ class Run:
 
     def _close(self, progress: JobProgress) -> None:
         frame = progress.frame
-        progress.result = result = overall(_counts_as(leg) for leg in progress.legs)
+        progress.result = result = overall(leg.result for leg in progress.legs)
         for job_id in progress.job.dependents:
             dependent = frame.jobs[job_id]
             dependent.upstream |= {result, *progress.upstream}
@@ -288,15 +288,8 @@ class Run:
             if not dependent.blockers:
                 self._movable.append(dependent)
         frame.unfinished -= 1
-        if frame.unfinished:
-            return
-        if frame.interruption:
-            self._end_frame(frame, CANCELLED, frame.interruption.reason)
-            return
-        conclusion = overall(each.result for each in frame.jobs.values())
-        legs = (leg for each in frame.jobs.values() for leg in each.legs if _counts_as(leg) == conclusion)
-        culprit = next(legs) if conclusion in (FAILURE, CANCELLED) else None
-        self._end_frame(frame, conclusion, _blame(culprit) if culprit else "")
+        if not frame.unfinished:
+            self._end_frame(frame, *frame.outcome())
 
     # Legs
 
@@ -357,7 +350,7 @@ class Run:
             )
         progress.finished += 1
         self._movable.append(progress)
-        if _counts_as(leg) == FAILURE and progress.strategy and progress.strategy.fail_fast:
+        if leg.result == FAILURE and progress.strategy and progress.strategy.fail_fast:
             for sibling in progress.legs:
                 self._interrupt_leg(
                     sibling, Interruption("withdrawn", f"{leg.label} failed, and the matrix has fail-fast")
@@ -379,7 +372,7 @@ class Run:
         if not self._takes(frame, interruption):
             return
         if not frame.jobs:
-            self._end_frame(frame, _unstarted_conclusion(frame), interruption.reason)
+            self._end_frame(frame, holds.conclusion_without_start(frame), interruption.reason)
         for progress in frame.jobs.values():
             if progress.finished == len(progress.legs):
                 continue
@@ -405,19 +398,4 @@ class Run:
         elif leg.started:
             self._effects.append(StopJob(leg))
         else:
-            self._end_leg(leg, _unstarted_conclusion(leg), interruption.reason)
-
-
-def _counts_as(leg: Leg) -> str | None:
-    return SUCCESS if leg.conclusion == FAILURE and leg.tolerated else leg.conclusion
-
-
-def _unstarted_conclusion(owner: Frame | Leg) -> str:
-    """A deadlock or a closed gate fails the work. Whatever else keeps it from starting cancels it."""
-    return FAILURE if owner.hold and owner.hold.setback == tickets.REFUSED else CANCELLED
-
-
-def _blame(leg: Leg) -> str:
-    if leg.called and leg.called.jobs and not leg.called.interruption:
-        return leg.reason  # It names the job inside.
-    return f"{leg.label}: {leg.reason}" if leg.reason else f"{leg.label} failed"
+            self._end_leg(leg, holds.conclusion_without_start(leg), interruption.reason)

@@ -1,0 +1,145 @@
+"""Scenario files, expectations and the three kinds of output."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from onelane.simulate.result import simulate
+from onelane.workflow.node import Node
+from onelane.workflow.source import SourceError
+from tests.support import ROOT, onelane
+from tests.support.workflows import project
+
+DEPLOY = """\
+on: {push: {branches: [main], tags: ['*']}, workflow_dispatch: {inputs: {target: {}}}}
+jobs:
+  test: {strategy: {matrix: {os: [linux, mac]}}}
+  deploy: {needs: test, concurrency: '${{ github.ref_name }}'}
+"""
+PUSHES = "events: [{id: a, on: push}, {id: b, at: 10s, on: push}, {id: c, at: 20s, on: push}]\n"
+
+
+def play(text):
+    return simulate(project(deploy=DEPLOY), Node.read("s.yml", text.encode()))
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("event: []", "1:1: .*did you mean 'events'"),
+        ("events: []", "1:9: a scenario needs a list"),
+        ("events: [{on: psuh}]", "1:15: .*did you mean 'push'"),
+        ("events: [{on: push, tags: v1}]", "1:21: .*did you mean 'tag'"),
+        ("events: [{on: pull_request, action: labelled}]", "1:37: .*did you mean 'labeled'"),
+        ("events: [{at: 1m}]", "1:10: an event needs 'on'"),
+        ("events: [{on: push, at: soon}]", "1:25: 'soon' is not a duration"),
+        ("events: [{on: push, fail: [tset]}]", "1:28: .*did you mean 'test'"),
+        ("events: [{on: push, commit: z}]", "1:29: no earlier event"),
+        ("events: [{id: a, on: push}, {id: a, on: push}]", "1:34: two events"),
+        ("events: [{on: release, workflow: deploy.yml}]", "1:34: deploy.yml has no 'release' trigger"),
+        ("events: [{on: workflow_dispatch, inputs: {traget: x}}]", "1:42: .*did you mean 'target'"),
+        ("events: [{id: a, on: push}, {cancel: a/deploy.yml/test}]", "1:29: 'cancel' takes a whole run"),
+        (PUSHES + "durations: {deplyo: 1m}", "2:13: .*did you mean 'deploy'"),
+        (PUSHES + "durations: {test (linus): 1m}", "2:13: .*did you mean 'test \\(linux\\)'"),
+        (PUSHES + "expect: {z/deploy.yml: none}", "2:10: no event has the id 'z'"),
+        (PUSHES + "expect: {a/deplyo.yml: none}", "2:10: .*did you mean 'deploy.yml'"),
+        (PUSHES + "expect: {a/deploy.yml/tset: none}", "2:10: .*did you mean 'test'"),
+        (PUSHES + "expect: {a/deploy.yml: canceled}", "2:24: .*did you mean 'cancelled'"),
+        (PUSHES + "expect: {a/deploy.yml: {}}", "2:24: this expects nothing"),
+        (PUSHES + "never-overlap: [[deploy.yml/deplyo]]", "2:18: .*did you mean 'deploy'"),
+    ],
+)
+def test_a_mistake_in_a_scenario_is_an_error(text, error):
+    with pytest.raises(SourceError, match=f"^s.yml:{error}"):
+        play(text)
+
+
+@pytest.mark.parametrize(
+    ("lines", "problem"),
+    [
+        (
+            "expect: {b/deploy.yml/deploy: success}",
+            "expected success, got cancelled (replaced in the queue of 'main' by c/",
+        ),
+        ("expect: {c/deploy.yml/deploy: {started: 2m1s}}", "expected started at 2m1s, got at 2m"),
+        ("expect: {a/deploy.yml: none}", "expected none, got success"),
+        (
+            "never-overlap: [[deploy.yml/deploy, deploy.yml/test]]",
+            "a/deploy.yml/test (linux) and a/deploy.yml/test (mac)",
+        ),
+        ("never-overlap: [[deploy.yml]]", "and b/deploy.yml/test (linux) both run from 10s to 1m"),
+    ],
+)
+def test_a_miss_says_what_happened_instead(lines, problem):
+    assert problem in play(PUSHES + lines).verdicts[0].problem
+
+
+def test_a_missing_run_and_an_entry_that_does_nothing_are_explained():
+    result = play(
+        "events: [{id: a, on: push, ref: x, head: y}, {cancel: a/deploy.yml}]\nexpect: {a/deploy.yml: success}"
+    )
+    assert result.verdicts[0].problem == "expected success, got none (its filter on branches leaves out 'x')"
+    assert [subject for subject, _ in result.notes] == ["'head' of event a", "event a", "cancel a/deploy.yml at 0s"]
+
+
+def test_a_tag_that_looks_like_a_number_stays_as_typed():
+    assert play("events: [{on: push, tag: 1.10}]").tickets[0].group == "1.10"
+
+
+@pytest.fixture
+def repository(tmp_path):
+    (tmp_path / ".github/workflows").mkdir(parents=True)
+    (tmp_path / ".github/workflows/deploy.yml").write_text(DEPLOY)
+    return tmp_path
+
+
+@pytest.mark.parametrize(("expected", "status"), [("cancelled", 0), ("success", 1), ("gone", 2)])
+def test_exit_status(repository, expected, status):
+    done = onelane("simulate", "-", "-C", repository, input=f"{PUSHES}expect: {{b/deploy.yml: {expected}}}")
+    assert (done.returncode, len(done.stderr.splitlines())) == (status, status == 2)
+
+
+def test_a_folder_without_workflows_is_an_error(tmp_path):
+    done = onelane("simulate", "-", "-C", tmp_path, input=PUSHES)
+    assert (done.returncode, "there are no workflows" in done.stderr) == (2, True)
+
+
+def test_json_and_a_warning_about_a_broken_neighbour(repository):
+    (repository / ".github/workflows/broken.yml").write_text("on: [")
+    done = onelane("simulate", "-", "--json", input=PUSHES, cwd=repository)
+    data = json.loads(done.stdout)
+    assert [run["conclusion"] for run in data["runs"]] == ["success", "cancelled", "success"]
+    assert (data["tickets"][1]["by"], data["minutes"]) == ("c/deploy.yml/deploy", {"used": 8, "saved": 1})
+    assert "broken.yml" in done.stderr
+
+
+def test_names_stay_text_in_the_terminal_and_the_page(repository):
+    name = r'"<script>\e[2J"'
+    scenario = f"description: {name}\n" + PUSHES.replace("on: push", f"on: push, tag: {name}")
+    done = onelane("simulate", "-", "--html", "out.html", input=scenario, cwd=repository)
+    page = (repository / "out.html").read_text("utf-8")
+    assert "replaced in the queue of '<script>\\x1b[2J'" in done.stdout
+    assert "\x1b" not in done.stdout + page
+    assert ("<script" in page, "&lt;script&gt;" in page, re.findall("src=|href=|url\\(", page)) == (False, True, [])
+
+
+def test_simulating_imports_nothing_that_windows_lacks(repository):
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['fcntl', 'pwd', 'grp', 'termios', 'resource', 'pty']))"
+    program = f"{blocked}; from onelane.cli.main import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "simulate", "-"], input=PUSHES.encode(), cwd=repository, check=False
+    )
+    assert done.returncode == 0
+
+
+def test_the_manual_shows_real_output(tmp_path, monkeypatch):
+    manual = (ROOT / "docs/simulate.md").read_text("utf-8")
+    for text, path in re.findall(r"```\w+\n(# (\S+)\n.*?)```", manual, re.DOTALL):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    command, output = re.search(r"```console\n\$ onelane (.*?)\n(.*?)```", manual, re.DOTALL).groups()
+    monkeypatch.setenv("COLUMNS", "100")
+    assert onelane(*command.split(), cwd=tmp_path).stdout == output
