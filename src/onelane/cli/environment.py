@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    rules = {name: [] for name in arguments.clear} | {
+    rules: dict[str, object] = {name: [] for name in arguments.clear} | {
         rule: value for rule in _RULES if (value := getattr(arguments, rule)) is not None
     }
     if arguments.name is None and arguments.action != "show":

@@ -143,7 +143,8 @@ class HeldCommand:
 
     def _verify(self) -> _Report | None:
         """Ask the target about the earlier attempt. Return None if the work is still to be done."""
-        ended = self._run(_in_shell(self._work.verify or ""), self._work.timeout)
+        # The input is the command's: a check through ssh, say, would swallow it.
+        ended = self._run(_in_shell(f"exec </dev/null; {self._work.verify}"), self._work.timeout)
         ticket = self._claim.ticket
         request = f"request '{ticket.request_id}'"
         if ended.interruption not in (None, "killed"):

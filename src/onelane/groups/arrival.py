@@ -60,9 +60,11 @@ def _enter_queue(draft: Draft, ticket: Ticket) -> Ticket:
         end(draft, victim, Ending(CANCELLED, "replaced", f"replaced while waiting by {newcomer}", ticket.id))
     for victim in stopped:
         ask_to_stop(draft, victim, "superseded", f"stopped by {newcomer}, which has cancel-in-progress", ticket.id)
-    ticket = take_turn(draft, ticket) if can_start else draft.move(ticket, PENDING, "joined the queue")
-    if ticket.live:
+    if not can_start:
+        ticket = draft.move(ticket, PENDING, "joined the queue")
         draft.place(ticket, before=waiters[place] if place < len(waiters) else None)
+    elif (ticket := take_turn(draft, ticket)).live:
+        draft.place(ticket, before=draft.first_waiter())
     return ticket
 
 

@@ -94,6 +94,8 @@ def review(draft: Draft, ticket: Ticket, command: Review) -> Ticket:
         return ticket
     if not gates:
         raise ConflictError(f"ticket {ticket.id} is {ticket.state}, and waits for no approval")
+    if ending := objection(draft, ticket):
+        raise ConflictError(f"it is too late to review ticket {ticket.id}: {ending.reason}")
     if not mine:
         reviewers = ", ".join(gates[0].reviewers)
         raise ForbiddenError(f"{actor} is no reviewer of environment '{gates[0].name}'; ask one of {reviewers}")

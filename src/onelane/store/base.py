@@ -10,9 +10,8 @@ from onelane.groups.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Self
-
     from collections.abc import Callable
+    from typing import Self
 
     from onelane.groups.commands import Command
     from onelane.groups.environment import Environment

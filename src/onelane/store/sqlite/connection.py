@@ -6,6 +6,7 @@ import fcntl
 import os
 import sqlite3
 from _thread import RLock
+from json import JSONDecodeError
 
 from onelane import disk
 from onelane.errors import StoreError, StoreUnavailableError
@@ -87,6 +88,8 @@ class Connection:
                 if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
                     raise StoreUnavailableError(f"the store {self.path} is locked by another program") from error
                 raise StoreError(f"the store {self.path} {_ADVICE.get(code, 'failed')} ({error})") from error
+            except JSONDecodeError as error:
+                raise StoreError(f"the store {self.path} {_ADVICE[sqlite3.SQLITE_CORRUPT]}") from error
             except OSError as error:
                 raise StoreError(f"the store {self.path} cannot be used: {error.strerror}") from error
 

@@ -6,7 +6,7 @@ import os
 import time
 
 from onelane import pids
-from onelane.errors import InputError, StoreError
+from onelane.errors import InputError
 from onelane.groups import commands, machine
 from onelane.groups.environment import Environment
 from onelane.groups.group import UNSETTLED, Group
@@ -21,9 +21,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import sqlite3
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, TypeVar
 
     from onelane.groups.ticket import Addressed, Ticket
+
+    Value = TypeVar("Value")
 
 _PRUNE_BATCH = 2000
 
@@ -52,10 +54,7 @@ class SqliteStore(Database):
     def _decide(
         self, database: sqlite3.Connection, command: commands.Command
     ) -> tuple[machine.Outcome, machine.Reply, int]:
-        try:
-            stored = GroupRows(database, self._connection.seen, command)
-        except (ValueError, KeyError) as error:
-            raise StoreError(f"the store {self.location} is corrupt: group '{command.group}' is unreadable") from error
+        stored = GroupRows(database, self._connection.seen, command)
         now = time.time()
         if isinstance(command, commands.FROM_OWN_CLIENT):
             # In a long queue, testing every lock would be most of the work. Test those that the answer rests on.
@@ -135,8 +134,8 @@ class SqliteStore(Database):
         return self._connection.read(read)
 
     def repos_with(self, name: str) -> list[str]:
-        found = self._bodies("SELECT body FROM groups WHERE name = ? ORDER BY repo", name.casefold())
-        return [Group.loads(body).repo for body in found]
+        found = self._read(Group.loads, "SELECT body FROM groups WHERE name = ? ORDER BY repo", name.casefold())
+        return [group.repo for group in found]
 
     def history(self, query: HistoryQuery) -> list[Ticket]:
         where, values = _group_filter(query.repo, query.group)
@@ -170,13 +169,14 @@ class SqliteStore(Database):
             removed += count
         if forget_requests:
             self._change(f"DELETE FROM attempts WHERE state != ? AND at < ? AND {in_repo}", UNSETTLED, before, *values)
-        self.sidecar.remove_strays(set(self._bodies("SELECT id FROM live")))
+        self.sidecar.remove_strays(set(self._read(str, "SELECT id FROM live")))
         return removed
 
     def environments(self, repo: str | None = None) -> list[Environment]:
         where, values = _group_filter(repo, None)
-        found = self._bodies(f"SELECT body FROM environments WHERE {where} ORDER BY repo, name", *values)
-        return [*map(Environment.loads, found)]
+        return self._read(
+            Environment.loads, f"SELECT body FROM environments WHERE {where} ORDER BY repo, name", *values
+        )
 
     def put_environment(self, environment: Environment) -> None:
         validate(environment)
@@ -191,16 +191,16 @@ class SqliteStore(Database):
         self._change("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?, ?)", *columns)
 
     def token(self, digest: str) -> Token | None:
-        return next(map(Token.loads, self._bodies("SELECT body FROM tokens WHERE digest = ?", digest)), None)
+        return next(iter(self._read(Token.loads, "SELECT body FROM tokens WHERE digest = ?", digest)), None)
 
     def tokens(self) -> list[Token]:
-        return [*map(Token.loads, self._bodies("SELECT body FROM tokens ORDER BY created_at"))]
+        return self._read(Token.loads, "SELECT body FROM tokens ORDER BY created_at")
 
     def close(self) -> None:
         self._connection.close()
 
-    def _bodies(self, query: str, *values: Any) -> list[str]:
-        return self._connection.read(lambda database: [text for (text,) in database.execute(query, values)])
+    def _read(self, decode: Callable[[str], Value], query: str, *values: Any) -> list[Value]:
+        return self._connection.read(lambda database: [decode(text) for (text,) in database.execute(query, values)])
 
     def _change(self, statement: str, *values: Any) -> int:
         count = self._connection.write(lambda database: database.execute(statement, values).rowcount)

@@ -1,0 +1,186 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import onelane
+from tests.support.runs import tickets
+
+
+def run(*arguments, **options):
+    return onelane("run", "-g", "deploy", *arguments, **options)
+
+
+def test_three_merges(runs):
+    first = runs.start("a", "--queue", "single").started()
+    middle = runs.start("b", "--queue", "single").waiting()
+    assert f"place 1 in the queue: held by ticket {first.id}" in middle.stderr
+    newest = runs.start("c", "--queue", "single", script="true").waiting()
+    assert middle.status() == 111
+    assert f"replaced while waiting by ticket {newest.id}" in middle.stderr
+    first.release()
+    assert (first.status(), newest.status(), first.stderr) == (0, 0, "")
+    assert runs.log() == ["start a", "end a", "start c"]
+
+
+def test_cancel_in_progress_names_its_cause(runs):
+    first = runs.start("a").started()
+    second = runs.start("b", "--cancel-in-progress", group="DEPLOY").started()
+    assert first.status() == 111
+    assert f"stopped by ticket {second.id}" in first.stderr
+
+
+def test_streams_and_status_pass_through_in_silence():
+    done = run("--", "sh", "-c", "tr a-z A-Z; echo oops >&2; exit 7", input="hello")
+    assert (done.returncode, done.stdout, done.stderr) == (7, "HELLO", "oops\n")
+
+
+def test_a_command_gets_its_own_options_and_a_default_sigpipe():
+    assert run("echo", "--queue", "--", "x").stdout == "--queue -- x\n"
+    assert run("--", "sh", "-c", "yes | head -1").stderr == ""
+
+
+def test_the_commands_variables():
+    run("--", "false")
+    seen = run("--request-id", "r1", "--", "sh", "-c", "env | grep ^ONELANE_").stdout
+    variables, ticket = dict(line.split("=", 1) for line in seen.splitlines()), tickets()[-1]
+    expected = {"TICKET": ticket["id"], "GROUP": "deploy", "FENCE": str(ticket["fence"]), "REQUEST_ID": "r1"}
+    assert {name: variables[f"ONELANE_{name}"] for name in expected} == expected
+    assert variables["ONELANE_PREVIOUS"] == "failed"
+
+
+def test_statuses_as_timeout_gives_them(tmp_path):
+    plain = tmp_path / "plain"
+    plain.write_text("exit 5")
+    assert [run("--", name).returncode for name in (tmp_path / "absent", plain)] == [127, 126]
+    plain.chmod(0o755)
+    assert run("--", plain).returncode == 5
+    assert run("--timeout", "0.1s", "--", "sleep", "600").returncode == 124
+    assert [ticket["state"] for ticket in tickets()] == ["failed", "failed", "failed", "timed_out"]
+
+
+def test_the_time_limit_counts_only_running_time(runs):
+    first = runs.start("a").started()
+    second = runs.start("b", "--timeout", "2s", script="true").waiting()
+    assert run("--wait", "2s", "--", "true").returncode == 113
+    first.release()
+    assert second.status() == 0
+
+
+def test_no_wait_and_a_full_queue(runs):
+    first = runs.start("a").started()
+    runs.start("b").waiting()
+    for options, status in ((["--no-wait"], 113), (["--wait", "0"], 113), (["--queue", "1"], 111)):
+        done = run(*options, "--", "true")
+        assert done.returncode == status
+        assert first.id in done.stderr
+
+
+def test_nesting_the_same_group_is_a_deadlock_even_from_another_folder(tmp_path):
+    inner = "cd /; onelane run -g other -- onelane run -g Deploy --cancel-in-progress -- true"
+    done = run("--store", "relative.db", "--repo", "acme/shop", "--", "sh", "-c", inner, cwd=tmp_path)
+    assert done.returncode == 113
+    assert "deadlock" in done.stderr
+
+
+def test_a_cycle_across_two_commands_refuses_the_younger(runs):
+    wait = "while [ ! -e $NAME.go ]; do sleep 0.02; done"
+    first = runs.start("a", group="x", script=f"{wait}; onelane run -g y -- true").started()
+    second = runs.start("b", group="y", script=f"{wait}; onelane run -g x -- true").started()
+    ids = first.id, second.id
+    first.release().waiting()
+    assert (second.release().status(), first.status()) == (113, 0)
+    assert f"{ids[0]} (holds 'x')" in second.stderr
+    assert f"{ids[1]} (holds 'y')" in second.stderr
+
+
+def test_falling_back_to_the_default_repo_never_walks_past_a_lock():
+    run("--repo", "acme/shop", "--", "true")
+    done = run("--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "--repo acme/shop" in done.stderr
+    assert run("--repo", "local/default", "--", "true").returncode == 0
+
+
+def test_a_configuration_file_as_windows_saves_it(tmp_path, monkeypatch):
+    monkeypatch.delenv("ONELANE_STORE")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "onelane").mkdir()
+    config = tmp_path / "onelane/config.toml"
+    config.write_bytes(b'\xef\xbb\xbfstore = "kept.db"\r\nrepo = "acme/shop"\r\n')
+    run("--", "true")
+    assert tickets("--store", tmp_path / "onelane/kept.db")[0]["repo"] == "acme/shop"
+    config.write_text('stor = "x"')
+    assert "did you mean 'store'" in run("--", "true").stderr
+
+
+def test_the_result_file(tmp_path):
+    run("--result", tmp_path / "result", "--generation", "2", "--", "true")
+    run("--result", tmp_path / "result", "--generation", "1", "--", "true")
+    assert json.loads((tmp_path / "result").read_text())["state"] == "stale"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["-g", ""], "group name is empty"),
+        (["-g", "x" * 401], "limit is 400"),
+        (["-g", "😀" * 201], "limit is 400"),
+        (["-g", os.fsdecode(b"\xff")], "not text"),
+        (["--queue", "max", "--cancel-in-progress"], "cannot be combined"),
+        (["--queue", "0"], "queue must be from 1"),
+        (["--queue", "many"], "not single, max or a number"),
+        (["--timeout", "soon"], "not a duration"),
+        (["--label", "x"], "KEY=VALUE"),
+        (["--generation", "r10"], "labels cannot be put in order"),
+        (["--generation", "9" * 18], "generation must be from 0"),
+        (["--limit", "0"], "limit must be from 1"),
+        (["--request-id", ""], "request id name is empty"),
+        (["--request-id", "r", "--verify", ""], "--verify is empty"),
+        (["--verify", "true"], "needs --request-id"),
+        (["--environment", "prod"], "no environment 'prod'"),
+        (["--store", ""], "store is empty"),
+        (["--repo", ""], "repo is empty"),
+        (["--store", "redis://x"], "not redis://"),
+        (["--store", "/"], "is a folder"),
+        (["--result", "/nowhere/result"], "No such file"),
+        (["--cancel"], "unrecognized arguments"),
+    ],
+)
+def test_bad_input_gets_one_line_and_runs_nothing(options, cause):
+    done = run(*options, "--", "echo", "ran")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (125, "", 1)
+    assert cause in done.stderr
+
+
+def test_windows_is_refused_clearly():
+    entry = "import sys; from onelane.cli import main, run; sys.platform = 'win32'; main.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", entry, "run", "-g", "a", "true"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 125
+    assert "Linux or macOS" in done.stderr
+
+
+def test_run_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "onelane", "run", "-g", "a", "true"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "sqlite3" in imported
+    assert not imported & {
+        "asyncio",
+        "dataclasses",
+        "inspect",
+        "logging",
+        "rich",
+        "shutil",
+        "subprocess",
+        "typing",
+        "yaml",
+    }

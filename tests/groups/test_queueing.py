@@ -1,0 +1,208 @@
+import pytest
+
+from onelane.errors import ConflictError, InputError, NotFoundError
+from onelane.groups.commands import Abandon, Cancel, Hold, Resume
+
+
+def test_three_merges(world):
+    for name in "abc":
+        world.join(name, queue="single")
+    assert world.states("abc") == ["running", "cancelled", "pending"]
+    assert world["b"].by == "c"
+    assert "ticket c" in world["b"].reason
+    world.finish("a")
+    assert world.outcome.wake == ["c"]
+    assert world["c"].state == "pending", "only its own client's call starts a ticket"
+    assert world.poll("c").previous == "succeeded"
+
+
+def test_commands_replace_nobody_by_default_and_start_in_order(world):
+    for name in "abcd":
+        world.join(name)
+    world.finish("a")
+    assert world.poll("c").state == "pending"
+    assert world.poll("b").state == "running"
+    assert world.queue() == "cd"
+
+
+@pytest.mark.parametrize(("queue", "capacity"), [("max", 100), (2, 2)])
+def test_a_full_queue_cancels_the_newcomer_but_never_an_urgent_one(world, queue, capacity):
+    for number in range(capacity + 1):
+        assert world.join(f"t{number}", queue=queue).live
+    assert (world.join("x", queue=queue).state, world["x"].by) == ("cancelled", "t0")
+    assert world.join("y", queue=queue, override=True).state == "pending"
+
+
+def test_a_stopping_holder_still_holds(world):
+    world.join("a")
+    world.join("b", cancel_in_progress=True)
+    assert world.outcome.wake == ["a"]
+    assert [world["a"].state, world.poll("b").state] == ["stopping", "pending"]
+    assert world.finish("a", "cancelled").by == "b"
+    assert world.poll("b").state == "running"
+
+
+def test_the_newcomer_decides_whether_to_cancel(world):
+    world.join("a", cancel_in_progress=True)
+    world.join("b", queue="single")
+    assert world["a"].state == "running"
+
+
+def test_a_ticket_of_a_long_queue_is_never_replaced(world):
+    world.join("a")
+    world.join("b", queue="max")
+    world.join("c", queue="single")
+    world.join("d", cancel_in_progress=True)
+    assert world.queue() == "bd"
+
+
+def test_a_waiter_whose_turn_has_come_is_replaced_only_by_cancel_in_progress(world):
+    world.join("a")
+    world.join("b", queue="single")
+    world.finish("a")
+    world.join("c", queue="single")
+    assert world.queue() == "bc"
+    assert world.join("d", cancel_in_progress=True).state == "running"
+    assert world.states("bc") == ["cancelled", "cancelled"]
+
+
+def test_no_wait_changes_nothing_for_others(world):
+    world.join("a")
+    world.join("b", queue="single")
+    assert world.join("c", cancel_in_progress=True, no_wait=True).state == "refused"
+    assert world.states("ab") == ["running", "pending"]
+
+
+def test_a_dead_waiter_is_cancelled_and_moves_nothing(world):
+    world.join("a", generation=1)
+    world.join("b", generation=9, request_id="r")
+    fence = world.group.fence
+    world.finish("a")
+    world.kill("b")
+    assert (world["b"].state, world.group.mark, world.group.fence, world.archive.attempts) == (
+        "cancelled",
+        1,
+        fence,
+        {},
+    )
+
+
+def test_a_dead_holder_is_unknown_and_the_next_is_told(world):
+    world.join("a")
+    world.kill("a")
+    assert world.join("b").previous == world["a"].state == "unknown"
+
+
+def test_cancelling_frees_nothing_and_abandoning_does(world):
+    world.join("a")
+    world.join("b")
+    assert world.do(Cancel, ticket="a", actor="ops", force=True).force
+    assert world.poll("b").state == "pending"
+    assert world.do(Abandon, ticket="a", actor="ops").state == "unknown"
+    assert world.poll("b").state == "running"
+    assert world.finish("a").state == "unknown", "a late report does not end a ticket twice"
+
+
+def test_a_waiter_cannot_report_success(world):
+    world.join("a")
+    world.join("b")
+    with pytest.raises(ConflictError):
+        world.finish("b")
+
+
+def test_a_long_queue_cannot_cancel(world):
+    with pytest.raises(InputError, match="cannot be combined"):
+        world.join("a", queue="max", cancel_in_progress=True)
+
+
+def test_the_lowest_limit_counts(world):
+    assert [world.join(name, limit=limit).state for name, limit in zip("abc", (3, 2, 3), strict=True)] == [
+        "running",
+        "running",
+        "pending",
+    ]
+
+
+def test_generations_never_run_together(world):
+    world.join("a", limit=3, generation=1)
+    assert world.join("b", limit=3, generation=1).state == "running"
+    assert world.join("c", limit=3, generation=2).state == "pending"
+    assert "different generations" in world.outcome.reply().obstacle.text
+
+
+def test_cancel_in_progress_stops_as_few_as_it_must_oldest_first(world):
+    for name in "abc":
+        world.join(name, limit=3)
+    world.join("d", limit=3, cancel_in_progress=True)
+    world.join("e", limit=3, cancel_in_progress=True)
+    assert world.states("abcde") == ["stopping", "running", "running", "cancelled", "pending"]
+
+
+def test_cancel_in_progress_stops_none_if_that_would_not_make_room(world):
+    world.join("a", limit=2)
+    world.join("b", limit=2, uninterruptible=True)
+    world.join("c", cancel_in_progress=True)
+    assert "onelane cancel b" in world.outcome.reply().obstacle.text
+    assert world.states("ab") == ["running", "running"]
+
+
+def test_priority_goes_first_and_is_neither_replaced_nor_stopped(world):
+    world.join("a", priority=1)
+    world.join("b")
+    world.join("c", priority=5, queue="single")
+    world.join("d", priority=1)
+    world.join("e", cancel_in_progress=True)
+    world.join("f", override=True, priority=-9)
+    assert (world["a"].state, world.queue()) == ("running", "fcdbe")
+
+
+def test_a_hold_lets_only_urgent_work_start_and_stops_nobody(world):
+    world.join("a")
+    world.do(Hold, actor="ops", reason="incident")
+    world.join("b", cancel_in_progress=True)
+    assert "onelane resume deploy --repo acme/shop" in world.outcome.reply().obstacle.text
+    assert world["a"].state == "running"
+    world.finish("a")
+    assert world.poll("b").state == "pending"
+    assert world.run("c", override=True).state == "succeeded"
+    world.do(Resume, actor="ops")
+    assert world.outcome.wake == ["b"]
+    assert world.poll("b").state == "running"
+
+
+def test_a_hold_runs_out(world):
+    world.do(Hold, actor="ops", reason="sale", seconds=60, create=True)
+    world.join("a")
+    assert world.outcome.reply().obstacle.until == world.now + 60
+    world.now += 60
+    assert world.poll("a").state == "running"
+
+
+def test_holding_an_unused_group_needs_create(world):
+    with pytest.raises(NotFoundError, match="--create"):
+        world.do(Hold, actor="ops", reason="typo")
+
+
+@pytest.mark.parametrize("state", ["failed", "cancelled", "timed_out", "unknown"])
+def test_hold_on_failure(world, state):
+    world.join("a", hold_on_failure=True)
+    world.join("b")
+    world.finish("a", state)
+    assert (world.poll("b").state, world.group.hold.by) == ("pending", "a")
+
+
+def test_a_lease_outlasts_the_clients_own_stop_and_grace(world):
+    world.join("a", process=None, lease=60, grace=10)
+    world.join("b")
+    world.now += 60 + 20 + 10
+    assert world.poll("b").state == "pending"
+    world.now += 5
+    assert (world.poll("b").state, world["a"].state) == ("running", "unknown")
+
+
+def test_lease_never_binds_only_a_holder(world):
+    world.join("a", process=None, lease_never=True)
+    world.join("b", process=None, lease_never=True)
+    world.now += 10**6
+    world.kill()
+    assert world.states("ab") == ["running", "cancelled"]

@@ -1,0 +1,103 @@
+"""`onelane run` under an interactive shell, on a real terminal."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import program, until
+from tests.support.runs import is_running, tickets
+
+
+class Terminal:
+    def __init__(self, folder):
+        self._near, far = os.openpty()
+        login = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+        shell = [program("bash"), "--norc", "--noprofile", "--noediting", "-i"]
+        environment = {**os.environ, "PS1": "ready> ", "HISTFILE": os.devnull}
+        self.shell = subprocess.Popen([sys.executable, "-c", login, *shell], stdin=far, cwd=folder, env=environment)
+        os.close(far)
+        self._screen = ""
+        self.expect("ready> ")
+
+    def type(self, keys):
+        os.write(self._near, keys.encode())
+
+    def expect(self, text):
+        def appeared():
+            while select.select([self._near], [], [], 0)[0]:
+                self._screen += os.read(self._near, 4096).decode()
+            return text in self._screen
+
+        until(appeared)
+        before, _, self._screen = self._screen.partition(text)
+        return before
+
+    def last_status(self):
+        self.expect("ready> ")
+        self.type("echo status=$?.\n")
+        self.expect("status=$?.")
+        self.expect("status=")
+        return int(self.expect("."))
+
+    def close(self):
+        self.shell.send_signal(signal.SIGHUP)
+        os.close(self._near)
+        self.shell.wait()
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    terminal = Terminal(tmp_path)
+    yield terminal
+    terminal.close()
+
+
+def test_ctrl_c_on_a_script_that_traps_it_leaves_no_worker(terminal, runs):
+    (runs.folder / "script").write_text("trap 'exit 0' INT; sleep 600 & echo $! > worker; wait")
+    terminal.type("onelane run -g deploy --grace 0.4s -- sh script\n")
+    worker = runs.pid("worker")
+    terminal.type("\x03")
+    assert terminal.last_status() == 130
+    assert not is_running(worker)
+    assert tickets()[0]["state"] == "cancelled"
+
+
+def test_one_ctrl_c_is_one_sigint(terminal, runs):
+    (runs.folder / "count.py").write_text(
+        "import os, signal\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])\n"
+        "print(os.getpid(), file=open('ready', 'w'), flush=True)\n"
+        "while signal.sigwait([signal.SIGINT, signal.SIGTERM]) == signal.SIGINT:\n"
+        "    print('INT', file=open('log', 'a'), flush=True)\n"
+    )
+    terminal.type(f"onelane run -g deploy --grace 2s -- sh -c '{sys.executable} count.py; true'\n")
+    runs.pid("ready")
+    terminal.type("\x03")
+    assert terminal.last_status() == 130
+    assert runs.log() == ["INT"]
+
+
+def test_input_ctrl_z_and_the_exit_status_pass_through(terminal, runs):
+    (runs.folder / "script").write_text("test -t 0 && echo $$ > ready; read answer </dev/tty; exit $answer")
+    terminal.type("onelane run -g deploy -- sh script\n")
+    runs.pid("ready")
+    terminal.type("\x1a")
+    terminal.expect("Stopped")
+    terminal.expect("ready> ")
+    assert tickets(command="status")[0]["state"] == "running"
+    terminal.type("fg\n")
+    terminal.expect("sh script")
+    terminal.type("7\n")
+    assert terminal.last_status() == 7
+
+
+def test_status_watch_follows_the_store(terminal, runs):
+    terminal.type("onelane status --watch\n")
+    terminal.expect("nothing holds or waits")
+    terminal.expect(runs.start("a").started().id)
+    terminal.type("\x03")
+    assert terminal.last_status() == 130
