@@ -39,14 +39,13 @@ CSS = """\
 .timeline a text { text-decoration: underline; }
 """
 
-WIDTH = 960
+_NARROW = 600  # Below this width there is no room for the status of each lane.
 _ROW, _NOTE_ROW, _AXIS, _STATUS, _INDENT, _GAP = 24, 18, 24, 84, 16, 8
 _CHAR = 7  # About the width of a character.
-_LABEL_CHARS_MAX = 44
 
 
-def draw(lanes: list[Lane], scale: Scale, title: str = "Timeline") -> str:
-    return _Picture(lanes, scale).render(title)
+def draw(lanes: list[Lane], scale: Scale, title: str = "Timeline", width: int = 960) -> str:
+    return _Picture(lanes, scale, width).render(title)
 
 
 def _text(text: str, room: int = 2000) -> str:
@@ -55,14 +54,15 @@ def _text(text: str, room: int = 2000) -> str:
 
 
 class _Picture:
-    def __init__(self, lanes: list[Lane], scale: Scale) -> None:
+    def __init__(self, lanes: list[Lane], scale: Scale, width: int) -> None:
+        self.width = width
         self.lanes = lanes
         self.scale = scale
         self.nested = any(lane.depth for lane in lanes)
         wanted = max((2 * lane.depth + len(lane.label) + len(lane.detail) + 2 for lane in lanes), default=0)
-        self.chars = min(wanted, _LABEL_CHARS_MAX)
+        self.chars = min(wanted, width // 3 // _CHAR)
         self.left = self.chars * _CHAR + 2 * _GAP
-        self.plot = WIDTH - self.left - _STATUS - _GAP
+        self.plot = width - self.left - (_STATUS + _GAP if width >= _NARROW else 3 * _GAP)
         self.middles: dict[Lane, float] = {}
         self.bottom = _AXIS
         for lane in lanes:
@@ -75,7 +75,7 @@ class _Picture:
 
     def render(self, title: str) -> str:
         body = [*self.grid(), *map(self.hit, self.lanes), *map(self.lane, self.lanes), *self.legend()]
-        size = f'viewBox="0 0 {WIDTH} {self.bottom + _ROW + _GAP}"'
+        size = f'viewBox="0 0 {self.width} {self.bottom + _ROW + _GAP}"'
         opening = f'<svg xmlns="http://www.w3.org/2000/svg" class="timeline" {size} aria-label="{_text(title)}">'
         return "\n".join([opening, *filter(None, body), "</svg>"])
 
@@ -89,7 +89,7 @@ class _Picture:
             shapes += [rule("tl-grid", position), f'<text class="tl-detail" {where}>{label}</text>']
         if self.nested:
             tops = [y - (_ROW + _GAP) / 2 for lane, y in self.middles.items() if not lane.depth]
-            shapes += [f'<path class="tl-grid" d="M0 {top}H{WIDTH}"/>' for top in tops[1:]]
+            shapes += [f'<path class="tl-grid" d="M0 {top}H{self.width}"/>' for top in tops[1:]]
         return shapes
 
     def hit(self, lane: Lane) -> str:
@@ -118,16 +118,19 @@ class _Picture:
                 for span in lane.spans
                 if span.end != span.start or (len(lane.spans) == 1 and lane.cut_at is None)
             ),
-            f'<text class="tl-status" x="{WIDTH - _STATUS + 2 * _GAP}" y="{y + 4}">{_text(lane.status)}</text>',
         ]
+        if self.width >= _NARROW:
+            x: float = self.width - _STATUS + 2 * _GAP
+            shapes.append(f'<text class="tl-status" x="{x}" y="{y + 4}">{_text(lane.status)}</text>')
         if lane.cut_at is not None:
             shapes.append(f'<path class="tl-cross" d="M{self.x(lane.cut_at) + 4:.1f} {y - 4}l8 8m0 -8l-8 8"/>')
         if lane.note:
             # Beside the place where it was cancelled or ended: to the right if the text fits there.
             at = self.x(lane.hit[0] if lane.hit else lane.spans[-1].end) if lane.spans else self.left
             length = len(lane.note) * (_CHAR - 0.7)
-            x = at + _GAP if at + _GAP + length <= WIDTH else max(at - _GAP - length, 0)
-            shapes.append(f'<text class="tl-status" x="{x:.0f}" y="{y + 3 + _NOTE_ROW}">{_text(lane.note, 150)}</text>')
+            x = at + _GAP if at + _GAP + length <= self.width else max(at - _GAP - length, 0)
+            note = _text(lane.note, self.width // (_CHAR - 1))
+            shapes.append(f'<text class="tl-status" x="{x:.0f}" y="{y + 3 + _NOTE_ROW}">{note}</text>')
         return f'<g class="tl-{lane.tone}">{"".join(shapes)}</g>'
 
     def bar(self, lane: Lane, span: Span) -> str:
@@ -137,12 +140,12 @@ class _Picture:
 
     def legend(self) -> list[str]:
         states = {span.state for lane in self.lanes for span in lane.spans if span.end != span.start}
-        shapes, x, y = [], self.left, self.bottom + _GAP + _ROW / 2
+        shapes, x, y = [], self.left if self.width >= _NARROW else 0, self.bottom + _GAP + _ROW / 2
         for state, words in LEGEND.items():
             if state in states:
                 label = f'<text class="tl-detail" x="{x + 28}" y="{y + 4}">{words}</text>'
                 shapes.append(f'<g class="tl-quiet">{_rectangle(state, x, y, 22, 10)}{label}</g>')
-                x += 48 + len(words) * (_CHAR - 1)
+                x += 34 + len(words) * (_CHAR - 1)
         return shapes
 
 
