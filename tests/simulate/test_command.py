@@ -114,6 +114,7 @@ def test_json_and_a_warning_about_a_broken_neighbour(repository):
     assert [run["conclusion"] for run in data["runs"]] == ["success", "cancelled", "success"]
     assert (data["tickets"][1]["by"], data["minutes"]) == ("c/deploy.yml/deploy", {"used": 8, "saved": 1})
     assert "broken.yml" in done.stderr
+    assert "broken.yml" in onelane("simulate", "-", input=PUSHES + "fail: [lint]", cwd=repository).stderr
 
 
 def test_names_stay_text_in_the_terminal_and_the_page(repository):

@@ -39,7 +39,7 @@ def test_each_part_of_a_name_keeps_its_place():
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 45))
 BAD = {
     "a: 1\nb: [2\nc: 3": "3:2: not valid YAML",
-    "a:\n\tb: 1": "2:1: not valid YAML",
+    "a:\n\tb: 1": r"2:1: not valid YAML: .*, in '\\tb: 1'",
     "a: 1\nb: \x01": "2:1: not valid YAML: control characters",
     "env: 1\nENV: 2": "2:1: 'ENV' is already defined, on line 1",
     "a: 1\n---\nb: 2": "2:1: a second YAML document",

@@ -91,6 +91,7 @@ def test_a_block_can_fail_when_it_is_evaluated(block, error):
 def test_one_broken_file_hides_no_other():
     loaded = project(good=f"on: push\n{JOBS}", bad="on: [")
     assert ([*loaded.workflows], [*loaded.errors]) == ([".github/workflows/good.yml"], [".github/workflows/bad.yml"])
+    assert loaded.sources[".github/workflows/bad.yml"].lines == ["on: ["]
 
 
 def calls(name, more=""):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from functools import cached_property
 
 from onelane.durations import format_duration
@@ -26,11 +27,17 @@ if TYPE_CHECKING:
 
 def simulate(project: Project, scenario: dict[str, Any] | Node) -> Result:
     """Play a scenario, given as plain data or as read from a file. A mistake in it raises SourceError."""
-    simulation = Simulation(
-        Scenario(scenario if isinstance(scenario, Node) else Node.of(scenario, "scenario"), project)
-    )
-    simulation.play()
-    return Result(simulation)
+    node = scenario if isinstance(scenario, Node) else Node.of(scenario, "scenario")
+    # All that a simulation makes stays alive, so searching it for garbage would only make long ones cost more per run.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        simulation = Simulation(Scenario(node, project))
+        simulation.play()
+        return Result(simulation)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Verdict:

@@ -249,7 +249,8 @@ class Scenario:
             jobs = self.project.by_job_id[first]
             known = [*filter(None, map(self.project.callee, jobs))] if rest else []
         else:
-            raise node.error(f"no workflow has a job '{first}'{suggestion(first, self.project.by_job_id)}")
+            broken = "".join(f"; it may be in a broken one: {error}" for error in [*self.project.errors.values()][:1])
+            raise node.error(f"no workflow has a job '{first}'{suggestion(first, self.project.by_job_id)}{broken}")
         for job_id in rest:
             jobs = [workflow.jobs[job_id] for workflow in known if job_id in workflow.jobs]
             if not jobs:

@@ -63,8 +63,10 @@ def read_yaml(source: Source) -> tuple[Any, Place]:
     try:
         return _Reader(source).document()
     except yaml.MarkedYAMLError as error:
+        place = place_of(source.path, error.problem_mark)
         problem = f"{error.problem} {error.context or ''}".strip()
-        raise SourceError(place_of(source.path, error.problem_mark), f"not valid YAML: {problem}") from None
+        text = "".join(source.lines[place.line - 1 : place.line]).strip(" ")
+        raise SourceError(place, f"not valid YAML: {problem}" + (f", in {text[:60]!r}" if text else "")) from None
     except yaml.reader.ReaderError as error:
         line = source.text.encode().count(b"\n", 0, error.position) + 1
         raise SourceError(Place(source.path, line, 1), f"not valid YAML: {error.reason}") from None

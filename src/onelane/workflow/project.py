@@ -6,9 +6,10 @@ from functools import cached_property
 
 from onelane.errors import InputError
 from onelane.text import suggestion
+from onelane.workflow.document import decode
 from onelane.workflow.model import Workflow
 from onelane.workflow.settings import Settings
-from onelane.workflow.source import SourceError
+from onelane.workflow.source import Source, SourceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Project:
         self.repo = repo
         self.workflows: dict[str, Workflow] = {}
         self.errors: dict[str, SourceError] = {}
+        self._files = files
         self._heights: dict[str, int] = {}
         for path in sorted(files):
             try:
@@ -40,6 +42,17 @@ class Project:
             if queue := block.queue:
                 raise SourceError(queue.key_place, "this server has no 'queue' key: onelane.toml has queue-max = false")
         return workflow
+
+    @cached_property
+    def sources(self) -> dict[str, Source]:
+        """The text of every file, broken ones too. One that cannot be decoded is empty."""
+        sources = {path: workflow.source for path, workflow in self.workflows.items()}
+        for path in self.errors:
+            try:
+                sources[path] = decode(path, self._files[path])
+            except SourceError:
+                sources[path] = Source(path, "")
+        return sources
 
     @cached_property
     def by_event(self) -> dict[str, list[Workflow]]:
