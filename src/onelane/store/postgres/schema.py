@@ -53,7 +53,7 @@ def require_known(wire: Wire, version: int) -> None:
 
 def _steps() -> str:
     steps = [
-        f"IF (SELECT version FROM onelane.version) = {done} THEN\n{Path(__file__).with_name(name).read_text()}\n"
+        f"IF (SELECT version FROM onelane.version) = {done} THEN\n{(Path(__file__).parent / name).read_text()}\n"
         f"UPDATE onelane.version SET version = {done + 1}; END IF;"
         for done, name in enumerate(MIGRATIONS)
     ]

@@ -1,0 +1,295 @@
+"""What is particular to PostgreSQL: its address, its schema, racing writers, poolers and outages."""
+
+import contextlib
+import itertools
+import queue
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from onelane.errors import ConflictError, InputError, StoreError, StoreUnavailableError
+from onelane.groups import machine
+from onelane.groups.environment import Environment
+from onelane.store.base import HistoryQuery
+from onelane.store.postgres import schema
+from onelane.store.postgres.pool import CONNECTIONS_MAX
+from onelane.store.postgres.store import PostgresStore
+from tests.support import onelane, until
+from tests.support.postgres import PASSWORD, PgBouncer, Postgres, free_port, shared, sql
+from tests.support.proxy import Proxy
+from tests.support.stores import GROUP, REPO, cancel, finish, join, poll, request, take
+
+
+@pytest.fixture
+def url():
+    return shared().fresh_database()
+
+
+@pytest.fixture
+def connect(url):
+    with contextlib.ExitStack() as stores:
+        yield lambda address=url, **options: stores.enter_context(PostgresStore(address, **options))
+
+
+@pytest.fixture
+def store(connect):
+    return connect()
+
+
+@pytest.fixture
+def proxy():
+    with Proxy(shared().port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Do each of some things between a read and a write of this thread, as if it had been frozen there."""
+    steps, decide, is_inside = [], machine.apply, threading.Lock()
+
+    def stall(*arguments):
+        if steps and threading.current_thread() is threading.main_thread() and not is_inside.locked():
+            with is_inside:
+                steps.pop(0)()
+        return decide(*arguments)
+
+    monkeypatch.setattr(machine, "apply", stall)
+    yield lambda *things: steps.extend(things)
+    assert not steps
+
+
+def connections(url):
+    query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'onelane'"
+    return sql(url, query)[0][0]
+
+
+class TestAddress:
+    @pytest.mark.parametrize(
+        ("address", "error"),
+        [
+            ("onelane:hunter2@127.0.0.1:{port}/postgres", StoreError),
+            ("127.0.0.1:{port}/postgres?user=onelane&password=hunter2", StoreError),
+            ("onelane:hunter2@127.0.0.1:{closed}/postgres", StoreUnavailableError),
+            ("onelane:hunter2@127.0.0.1:{port}/postgres?sslmode=typo", StoreError),
+            ("onelane:hunter2@127.0.0.1:{port}/postgres?typo=1", InputError),
+            ("onelane:hunter2%zz@127.0.0.1:{port}/postgres", InputError),
+            ("onelane:hunter2@[::1/postgres", InputError),
+            ("127.0.0.1:1/hunter2@127.0.0.1:{port}/postgres", InputError),
+            ("onelane:x@127.0.0.1:1/hunter2@127.0.0.1:{port}/postgres", InputError),
+        ],
+    )
+    def test_no_error_shows_the_password(self, address, error):
+        location = f"postgresql://{address}".format(port=shared().port, closed=free_port())
+        with pytest.raises(error) as raised:
+            PostgresStore(location).tokens()
+        assert raised.type is error
+        assert "\n" not in str(raised.value)
+        assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+    def test_the_location_has_no_password(self, store, url):
+        assert store.location == url.replace(f":{PASSWORD}", "")
+
+    def test_a_missing_database_is_one_line_and_is_not_waited_for(self):
+        result = onelane("run", "--store", shared().url("typo"), "-g", GROUP, "--", "true")
+        assert (result.returncode, result.stderr.count("\n")) == (125, 1)
+        assert 'database "typo" does not exist' in result.stderr
+
+
+class TestSchema:
+    def test_a_newer_one_is_refused_untouched(self, store, connect, url):
+        for _ in range(3):
+            finish(store, join(store))
+        sql(url, "UPDATE onelane.version SET version = version + 1")
+        for call in (lambda: join(store), lambda: join(connect()), lambda: connect().prune(0)):
+            with pytest.raises(StoreError, match="newer release"):
+                call()
+        counts = "SELECT version, (SELECT count(*) FROM onelane.live), (SELECT count(*) FROM onelane.history)"
+        assert sql(url, f"{counts} FROM onelane.version") == [(len(schema.MIGRATIONS) + 1, 0, 3)]
+
+    def test_many_migrate_at_once(self, store, connect, url, tmp_path, monkeypatch):
+        holder = join(store)
+        (tmp_path / "next.sql").write_text("CREATE TABLE onelane.added ();")
+        monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, tmp_path / "next.sql"])
+        with ThreadPoolExecutor(8) as threads:
+            assert [*threads.map(lambda _: connect().ticket(holder.id), range(8))] == [holder] * 8
+        assert sql(url, "SELECT * FROM onelane.added") == []
+
+    def test_a_user_needs_only_a_schema_of_its_own(self, connect, url):
+        sql(url, f"CREATE ROLE modest LOGIN PASSWORD '{PASSWORD}'")
+        modest = connect(url.replace("//onelane:", "//modest:"))
+        with pytest.raises(StoreError, match="needs CREATE"):
+            join(modest)
+        sql(url, "CREATE SCHEMA onelane AUTHORIZATION modest")
+        assert join(modest).started
+
+    def test_the_databases_defaults_do_not_matter(self, connect, url):
+        defaults = ("synchronous_commit = off", "default_transaction_isolation = serializable", "search_path = ''")
+        for default in (*defaults, "standard_conforming_strings = off", "client_encoding = LATIN1"):
+            sql(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET {default}")
+        stores = [connect() for _ in range(4)]
+        stores[0].tokens()
+        sql(url, "ALTER TABLE onelane.groups ADD CHECK (current_setting('synchronous_commit') = 'on')")
+        with ThreadPoolExecutor(4) as threads:
+            ended = threads.map(lambda each: finish(each, take(each, group="\\'é😀")), stores * 4)
+        assert {each.state for each in ended} == {"succeeded"}
+
+    def test_a_damaged_group_grants_nothing(self, store, connect, url):
+        join(store)
+        sql(url, "DELETE FROM onelane.live")
+        for call in (lambda: join(connect()), lambda: store.snapshot(REPO, GROUP)):
+            with pytest.raises(StoreError, match="corrupt"):
+                call()
+
+
+class TestStalledWriters:
+    @pytest.mark.parametrize("earlier_holds", [0, 1, 3])
+    def test_one_blocks_nobody_and_grants_nothing(self, store, connect, meanwhile, earlier_holds):
+        for _ in range(earlier_holds):
+            finish(store, join(store))
+        rivals = []
+        meanwhile(lambda: rivals.append(join(connect())))
+        assert (join(store).state, rivals[0].state) == ("pending", "running")
+
+    def test_one_that_stalls_in_its_turn_loses_it(self, store, connect, meanwhile):
+        other = connect()
+        meanwhile(lambda: finish(other, join(other)), lambda: join(other))
+        assert join(store).state == "pending"
+        assert [each.state for each in other.history(HistoryQuery())] == ["succeeded", "running", "pending"]
+
+    def test_a_turn_that_never_ends_only_delays_its_own_group(self, store, url):
+        with psycopg.connect(url) as stuck:
+            stuck.execute("SELECT pg_advisory_xact_lock(%s)", [store._memory((REPO, GROUP)).turn])
+            with ThreadPoolExecutor() as threads:
+                delayed = threads.submit(join, store)
+                until(lambda: sql(url, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+                assert join(store, group="other").started
+                assert delayed.result().started
+
+    def test_one_does_not_pass_a_gate_that_closed_meanwhile(self, store, connect, meanwhile):
+        gate = Environment(repo=REPO, name="prod", reviewers=["reviewer"], groups=[GROUP])
+        meanwhile(lambda: connect().put_environment(gate))
+        assert join(store).state == "waiting"
+
+    def test_one_does_not_renew_a_lease_that_ran_out_meanwhile(self, store, connect, meanwhile):
+        holder = join(store, lease=1, grace=0)
+        meanwhile(lambda: until(lambda: connect().snapshot(name="other").now > holder.expires_at))
+        assert poll(store, holder).state == "unknown"
+
+    def test_one_does_not_take_an_id_that_joined_another_group_meanwhile(self, store, connect, meanwhile):
+        meanwhile(lambda: join(connect(), id="same", group="other"))
+        with pytest.raises(ConflictError, match="taken"):
+            join(store, id="same")
+        assert store.ticket("same").group == "other"
+
+    def test_a_distant_client_is_not_starved_by_near_ones(self, connect, url, proxy):
+        distant, is_done = connect(proxy.before(url)), threading.Event()
+        holder = join(distant)
+        proxy.latency = 0.02
+
+        def pester(near):
+            while not is_done.is_set():
+                join(near, no_wait=True)
+
+        with ThreadPoolExecutor() as threads:
+            pests = [threads.submit(pester, connect()) for _ in range(3)]
+            try:
+                until(lambda: distant.history(HistoryQuery(states=["refused"], limit=1)))
+                assert all(poll(distant, holder).started for _ in range(3))
+            finally:
+                is_done.set()
+        assert [pest.exception() for pest in pests] == [None] * 3
+
+
+class TestCost:
+    def test_a_renewal_moves_only_its_own_ticket(self, store, connect, url, proxy):
+        tickets = [join(store) for _ in range(300)]
+        client = connect(proxy.before(url))
+        poll(client, tickets[0])
+        poll(store, tickets[1])
+        before = sql(url, "SELECT revision, order_revision FROM onelane.groups")[0]
+        proxy.requests.clear()
+        poll(client, tickets[0])
+        assert len(proxy.requests) == 2
+        assert tickets[-1].id.encode() not in b"".join(proxy.requests)
+        assert sql(url, "SELECT id FROM onelane.live WHERE revision > %s", before[:1]) == [(tickets[0].id,)]
+        assert sql(url, "SELECT order_revision FROM onelane.groups") == [before[1:]]
+
+    def test_any_number_of_threads_share_a_few_connections(self, store, url):
+        with ThreadPoolExecutor(60) as threads:
+            ended = threads.map(lambda number: finish(store, take(store, group=f"g{number % 20}")), range(120))
+        assert {each.state for each in ended} == {"succeeded"}
+        assert connections(url) <= CONNECTIONS_MAX
+
+    def test_a_failure_is_not_left_holding_a_connection(self, store):
+        for _ in range(2 * CONNECTIONS_MAX):
+            with pytest.raises(InputError, match="not text"):
+                store.repos_with("a\0b")
+        assert join(store).started
+
+
+class TestOutages:
+    def test_silence_ends_every_call_in_time(self, connect, url, proxy):
+        store = connect(f"{proxy.before(url)}?connect_timeout=2")
+        holder = join(store)
+        store._pool.patience = 0.2
+        proxy.black_hole()
+        with ThreadPoolExecutor(30) as threads:
+            calls = [threads.submit(*call) for call in [(poll, store, holder), (store.snapshot,)] * 15]
+        assert {type(call.exception()) for call in calls} == {StoreUnavailableError}
+        store._pool.patience = 10
+        proxy.heal()
+        assert poll(store, holder).state == "running"
+
+    def test_a_listener_misses_nothing_while_it_is_cut_off(self, store, connect, url, proxy):
+        holder, first, second = (join(store) for _ in range(3))
+        woken = queue.SimpleQueue()
+        with contextlib.closing(connect(proxy.before(url)).listener(woken.put)) as listener:
+            listener.subscribe(first.id)
+            listener.subscribe(second.id)
+            until(lambda: f'LISTEN "onelane {second.id}"'.encode() in b"".join(proxy.requests))
+            proxy.cut()
+            finish(store, holder)
+            cancel(store, second)
+            proxy.heal()
+            assert {woken.get(timeout=60) for _ in range(2)} == {first.id, second.id}
+
+    def test_nothing_remembered_survives_a_restore(self, connect):
+        with Postgres() as server:
+            url = server.fresh_database()
+            store = connect(url)
+            holder, waiter = join(store), join(store)
+            store.close()
+            until(lambda: not connections(url))
+            sql(server.url("postgres"), "CREATE DATABASE backup TEMPLATE test1")
+            finish(store, holder)
+            lost = poll(store, waiter)
+            server.restart(crash=True)
+            for statement in ("DROP DATABASE test1", "ALTER DATABASE backup RENAME TO test1"):
+                sql(server.url("postgres"), statement)
+            finish(connect(url), holder)
+            assert [each.state for each in store.group(holder).tickets] == ["pending"]
+            assert poll(store, waiter).fence > lost.fence
+
+
+def test_through_pgbouncer_in_transaction_mode(connect, url):
+    with PgBouncer(shared(), default_pool_size=2) as pooler:
+        stores = [connect(pooler.through(url)) for _ in range(4)]
+        with ThreadPoolExecutor(4) as threads:
+            ended = [*threads.map(lambda each: finish(each, take(each)), stores * 2)]
+        spans = sorted((each.started_at, each.ended_at) for each in ended)
+        assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
+
+        holder, joining, woken = join(stores[0]), request(), queue.SimpleQueue()
+        reply = stores[1].apply(joining)
+        channel = stores[1].channel(joining.id)
+        with contextlib.closing(stores[2].listener(woken.put)) as listener:
+            listener.subscribe(joining.id)
+            channel.wait(reply, 0.3)
+            assert woken.empty()
+            finish(stores[0], holder)
+            channel.wait(reply, 600)
+            assert woken.get(timeout=60) == joining.id
+        assert sql(pooler.through(url), "SELECT pg_listening_channels()") == []

@@ -1,0 +1,88 @@
+"""An empty store of each kind, and short ways to give it commands."""
+
+import atexit
+import contextlib
+import functools
+
+from onelane.groups import commands
+from onelane.groups.ticket import new_ticket_id
+from onelane.store.http.store import HttpStore
+from onelane.store.locate import open_store
+
+DATABASES = ("sqlite", "postgres")
+KINDS = (*DATABASES, "http")
+REPO, GROUP = "acme/shop", "deploy"
+
+
+@contextlib.contextmanager
+def empty_store(kind, folder):
+    """Yield a function that makes a new client of one store. Over HTTP, its token is that of `actor`."""
+    with contextlib.ExitStack() as clients:
+        if kind == "http":
+            server = _emptied_server()
+            token = functools.cache(lambda actor: server.token(actor=actor))
+            yield lambda actor="operator": clients.enter_context(HttpStore(server.url, token(actor)))
+        else:
+            location = str(folder / "store.db") if kind == "sqlite" else _fresh_database()
+            yield lambda actor="operator": clients.enter_context(open_store(location))
+
+
+def _fresh_database():
+    from tests.support.postgres import shared
+
+    return shared().fresh_database()
+
+
+@functools.cache
+def _server():
+    from tests.support.server import Server
+
+    server = Server(_fresh_database())
+    atexit.register(server.close)
+    return server
+
+
+def _emptied_server():
+    from tests.support.postgres import sql
+
+    tables = ("groups", "live", "history", "attempts", "environments")
+    sql(_server().location, ";".join(f"DELETE FROM onelane.{table}" for table in tables))
+    return _server()
+
+
+def request(**options):
+    return commands.Join(**{"repo": REPO, "group": GROUP, "id": new_ticket_id(), **options})
+
+
+def about(kind, ticket, **fields):
+    return kind(repo=ticket.repo, group=ticket.group, ticket=ticket.id, **fields)
+
+
+def join(store, **options):
+    return store.apply(request(**options)).ticket
+
+
+def poll(store, ticket):
+    return store.apply(about(commands.Poll, ticket)).ticket
+
+
+def finish(store, ticket, state="succeeded"):
+    return store.apply(about(commands.Finish, ticket, state=state)).ticket
+
+
+def cancel(store, ticket):
+    return store.apply(about(commands.Cancel, ticket, actor="operator")).ticket
+
+
+def take(store, **options):
+    """Join, and return the ticket once it has started or ended. Only a wake-up can bring that about in time."""
+    joining = request(lease=3600, **options)
+    channel = store.channel(joining.id)
+    try:
+        reply = store.apply(joining)
+        while reply.obstacle:
+            channel.wait(reply, 600)
+            reply = store.apply(about(commands.Poll, joining))
+        return reply.ticket
+    finally:
+        channel.close(ended=True)
