@@ -1,0 +1,162 @@
+"""Run a workflow file on this machine, under its concurrency groups.
+
+The event comes from the git checkout. Each job gets a fresh workspace, and your working tree is never touched.
+Exit status: 0 success, or no run; 1 failure; 111 cancelled; 112 stale; 113 refused; 114 hold lost; 124 timed out;
+125 onelane failed; 128+N onelane got signal N."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from onelane import settings
+from onelane.cli import options
+from onelane.errors import InputError, OnelaneError
+from onelane.groups.ticket import DEFAULT_GRACE, DEFAULT_LEASE
+from onelane.text import say
+
+if TYPE_CHECKING:
+    from onelane.runner.plan import Plan, Subject
+
+EXAMPLE = """
+onelane workflow .github/workflows/deploy.yml
+onelane workflow deploy.yml --event workflow_dispatch --input target=staging --secret DEPLOY_KEY
+onelane workflow deploy.yml -C /srv/git/shop.git --ref refs/heads/main --sha 4f2a91c --generation git
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "onelane workflow FILE [options]"
+    parser.add_argument("file", metavar="FILE", help="a path, or the name of a file in .github/workflows")
+    parser.add_argument("-C", dest="folder", metavar="REPO", help="a checkout or a bare repository")
+    options.add_store(parser)
+    pairs: dict[str, Any] = {"type": options.pair, "action": "append", "default": [], "metavar": "KEY=VALUE"}
+
+    add = parser.add_argument_group("the event").add_argument
+    add("--event", metavar="NAME", help="push (the default), pull_request, workflow_dispatch, ...")
+    add("--ref", help="the branch or tag (default: the current branch)")
+    add("--sha", help="the commit, at which FILE is then read (default: the ref's)")
+    add("--before", metavar="SHA", help="the ref's commit before the push; without it, path filters pass")
+    add("--payload", metavar="FILE", help="JSON to merge over github.event")
+    add("--input", **pairs, help="an input of workflow_dispatch")
+
+    add = parser.add_argument_group("the jobs").add_argument
+    add("--var", **pairs, help="a value of the vars context")
+    add("--secret", action="append", default=[], metavar="KEY", help="take this secret from the variable of that name")
+    add("--skip-uses", action="append", default=[], metavar="PATTERN", help="leave out such steps, as 'actions/cache'")
+    add("--grace", type=options.duration, default=DEFAULT_GRACE, metavar="TIME", help="from SIGINT to SIGKILL (10s)")
+
+    add = parser.add_argument_group("every group of the run").add_argument
+    add("--generation", type=options.generation, metavar="N|git", help="never start after a higher generation")
+    add("--rollback", action="store_true", help="go back to an older generation on purpose")
+    add("--override", action="store_true", help="go first, pass a hold, and need no generation")
+    add("--priority", type=options.whole_number, default=0, metavar="N", help="go before waiters of lower priority")
+    add("--wait", type=options.duration, metavar="TIME", help="give up after waiting this long for one group")
+    add("--lease", type=options.duration, default=DEFAULT_LEASE, metavar="TIME", help="on a shared store (60s)")
+    add("--label", **pairs, help="add to the record")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if sys.platform == "win32":
+        raise OnelaneError("'onelane workflow' needs Linux or macOS to be sure that a job has stopped; use WSL")
+    from onelane.runner.driver import Driver
+
+    secrets = _secrets(arguments.secret)
+    subject = _subject(arguments)
+    workflow, event = subject.workflow, subject.event
+    if arguments.event is None and event.name not in workflow.triggers:
+        likely = "workflow_dispatch" if "workflow_dispatch" in workflow.triggers else next(iter(workflow.triggers))
+        raise InputError(f"{workflow.file} does not run on push; add --event {likely}")
+    if arguments.input and event.name not in ("workflow_dispatch", "workflow_call"):
+        raise InputError(f"a {event.name} has no inputs; add --event workflow_dispatch")
+    if objection := event.objection(workflow):
+        say(f"{workflow.file} does not run: {objection}")
+        return 0
+    plan = _plan(arguments, subject, secrets)
+    store = options.open_store(arguments)
+    try:
+        return Driver(plan, store).run()
+    finally:
+        store.close()
+
+
+def _subject(arguments: argparse.Namespace) -> Subject:
+    from onelane.runner.trigger import Trigger, find_subject
+
+    for option in ("folder", "event", "ref", "sha", "before", "payload"):
+        if getattr(arguments, option) == "":  # Most likely an unset shell variable, and the default is another commit.
+            raise InputError(f"{'-C' if option == 'folder' else f'--{option}'} is empty")
+    trigger = Trigger(
+        file=arguments.file,
+        folder=arguments.folder,
+        event=arguments.event or "push",
+        actor=settings.os_user(),
+        ref=arguments.ref,
+        sha=arguments.sha,
+        before=arguments.before,
+        payload=_payload(arguments.payload) if arguments.payload else {},
+        inputs=dict(arguments.input),
+    )
+    return find_subject(trigger)
+
+
+def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, str]) -> Plan:
+    from onelane.repository.git import without_git_variables
+    from onelane.runner.plan import Plan
+
+    inherited = without_git_variables(os.environ).items()
+    same_names = ("rollback", "override", "priority", "lease", "grace")
+    fields = {name: getattr(arguments, name) for name in same_names}
+    return Plan(
+        subject=subject,
+        repo=settings.configured_repo(arguments.repo) or subject.project.repo,
+        location=settings.store_location(arguments.store),
+        grace=arguments.grace,
+        wait=arguments.wait or None,
+        fields=fields | {"no_wait": arguments.wait == 0, "labels": dict(arguments.label)},
+        numbering=_numbering(arguments, subject),
+        variables=dict(arguments.var),
+        secrets=secrets,
+        environment={name: value for name, value in inherited if name not in secrets},
+        skipped_uses=arguments.skip_uses,
+    )
+
+
+def _numbering(arguments: argparse.Namespace, subject: Subject) -> dict[str, Any]:
+    from onelane.repository.generation import git_generation
+
+    if arguments.generation != "git":
+        return {"generation": arguments.generation}
+    if subject.git is None:
+        raise InputError(f"--generation git counts commits, and {subject.root} is in no git repository")
+    urgent, branch = arguments.rollback or arguments.override, subject.project.settings.default_branch
+    count = git_generation(subject.git, subject.event.sha, urgent=urgent, default_branch=branch)
+    return {"generation": count, "generation_kind": "git"}
+
+
+def _secrets(names: list[str]) -> dict[str, str]:
+    for name in names:
+        key, has_value, _ = name.partition("=")
+        if has_value:
+            raise InputError(f"anyone here can read arguments: export {key}, and give only --secret {key}")
+        if key not in os.environ:
+            raise InputError(f"--secret {key} takes the variable {key}, which is not set")
+    return {name: os.environ[name] for name in names}
+
+
+def _payload(path: str) -> dict[str, Any]:
+    from onelane.repository.load import read_file
+    from onelane.workflow.document import BYTES_MAX
+
+    if len(data := read_file(path)) > BYTES_MAX:
+        raise InputError(f"the payload {path} is larger than the limit of 1 MB")
+    try:
+        payload = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the payload {path} is not JSON: {error}") from None
+    if not isinstance(payload, dict):
+        raise InputError(f"the payload {path} must be a JSON object")
+    return payload

@@ -1,0 +1,1 @@
+"""The built-in executor: `run` steps and a checkout, on this machine."""

@@ -1,0 +1,70 @@
+"""`actions/checkout` from the local repository, which is only ever read."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from onelane.errors import InputError
+from onelane.runner.plan import Subject
+from onelane.workflow.model import Step
+
+
+def is_checkout(step: Step) -> bool:
+    return (step.uses or "").lower().startswith("actions/checkout@")
+
+
+def is_built_in(step: Step, repo: str) -> bool:
+    """Whether the step checks out this repository. One that an expression names is looked at when it runs."""
+    if not is_checkout(step):
+        return False
+    other = block.get("repository") if (block := step.get("with")) else None
+    return other is None or other.is_dynamic or other.literal("'repository'").casefold() in ("", repo.casefold())
+
+
+def read_options(step: Step, contexts: dict[str, Any]) -> dict[str, str]:
+    members = block.mapping("'with'") if (block := step.get("with")) else {}
+    return {name.lower(): text for name, node in members.items() if (text := node.text(contexts).strip())}
+
+
+def destination(workspace: str, options: dict[str, str]) -> str:
+    folder = os.path.realpath(os.path.join(workspace, options.get("path", ".")))
+    if os.path.commonpath([folder, workspace]) != workspace:
+        raise InputError(f"the checkout's path '{options['path']}' is outside the workspace")
+    return folder
+
+
+def commands(subject: Subject, options: dict[str, str], folder: str) -> list[list[str]]:
+    """Return the git commands that fill `folder`."""
+    assert subject.git is not None
+    if options.get("repository", subject.project.repo).casefold() != subject.project.repo.casefold():
+        raise InputError(f"only {subject.project.repo} can be checked out here, not {options['repository']}")
+    depth = options.get("fetch-depth", "1")
+    if not (depth.isascii() and depth.isdigit()):
+        raise InputError(f"'fetch-depth' must be a whole number, not '{depth}'")
+
+    event, ref = subject.event, options.get("ref", subject.event.ref)
+    is_own = ref in (event.ref, event.ref_name) or (ref.startswith("refs/pull/") and event.ref.startswith("refs/pull/"))
+    source, ref = (event.sha, event.ref) if is_own else (ref, "")
+    branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+    target = f":refs/remotes/origin/{branch}" if branch else f":{ref}" if ref.startswith("refs/tags/") else ""
+
+    git = ["git", "-C", folder]
+    fetch = [*git, "fetch", "--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules"]
+    tags = ["+refs/tags/*:refs/tags/*"]
+    steps = [["git", "init", "--quiet", folder], [*git, "config", "remote.origin.url", subject.git.folder]]
+    steps.append([*git, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"])
+    if int(depth) == 0:
+        steps.append([*fetch, "origin", "+refs/heads/*:refs/remotes/origin/*", *tags])
+    else:
+        fetch.append(f"--depth={int(depth)}")
+        steps += [[*fetch, "origin", *tags]] if options.get("fetch-tags") == "true" else []
+    steps.append([*fetch, "origin", f"+{source}{target}"])
+    steps.append([*git, "checkout", "--quiet", "--force", *(["-B", branch] if branch else ["--detach"]), "FETCH_HEAD"])
+    if options.get("clean", "true") == "true":
+        steps.append([*git, "clean", "--quiet", "-ffdx"])
+    if (submodules := options.get("submodules")) in ("true", "recursive"):
+        steps.append([*git, "submodule", "update", "--init", *["--recursive"] * (submodules == "recursive")])
+    if options.get("lfs") == "true":
+        steps.append([*git, "lfs", "pull"])
+    return steps

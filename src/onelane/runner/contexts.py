@@ -1,0 +1,51 @@
+"""What a job's steps can read beyond the run's own contexts: secrets, `env`, and the GITHUB_* variables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onelane.workflow.expressions.values import to_text
+from onelane.workflow.node import Node
+from onelane.workflow.progress import Frame, Leg
+
+_NOT_VARIABLES = ("event", "token")
+
+
+def for_steps(leg: Leg, secrets: dict[str, str]) -> dict[str, Any]:
+    visible = _secrets_of(leg.frame, secrets)
+    github = {**leg.contexts["github"], "job": leg.job.id, "token": visible.get("GITHUB_TOKEN", "")}
+    return {**leg.contexts, "github": github, "secrets": visible}
+
+
+def _secrets_of(frame: Frame, given: dict[str, str]) -> dict[str, str]:
+    """A called workflow has only what its caller passes, and the token."""
+    if frame.caller is None:
+        return given
+    outer = _secrets_of(frame.caller.frame, given)
+    block = frame.caller.job.get("secrets")
+    if block and block.raw == "inherit":
+        return outer
+    passed = texts(block, {**frame.caller.contexts, "secrets": outer})
+    return {name: value for name, value in outer.items() if name == "GITHUB_TOKEN"} | passed
+
+
+def texts(block: Node | None, contexts: dict[str, Any]) -> dict[str, str]:
+    """Evaluate a mapping such as `env`, which may also be one expression."""
+    value = block.evaluate(contexts) if block else None
+    if block is None or value is None:
+        return {}
+    if not isinstance(value, dict) or any(isinstance(each, (list, dict)) for each in value.values()):
+        raise block.error(f"'{block.key().raw}' must be a mapping of names to texts")
+    return {name: to_text(each) for name, each in value.items()}
+
+
+def run_default(leg: Leg, key: str) -> Node | None:
+    """Return `shell` or `working-directory` from the job's `defaults`, else from the workflow's."""
+    for owner in (leg.job, leg.frame.workflow):
+        if (defaults := owner.get("defaults")) and (run := defaults.get("run")) and (node := run.get(key)):
+            return node
+    return None
+
+
+def github_variables(github: dict[str, Any]) -> dict[str, str]:
+    return {f"GITHUB_{key.upper()}": to_text(value) for key, value in github.items() if key not in _NOT_VARIABLES}

@@ -1,0 +1,193 @@
+"""Carry out a run's effects in real time.
+
+Only the main thread touches the run's machine. It never waits for the store: a clerk makes those calls in the machine's
+order, and each ticket and each job has a thread that posts its news back.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from onelane.client import news, origin
+from onelane.groups.commands import Finish, Join, Stop
+from onelane.groups.ticket import UNKNOWN, Ticket
+from onelane.process import clock
+from onelane.process.signals import on_stop_signals
+from onelane.runner import preflight
+from onelane.runner.aftermath import remove_folder
+from onelane.runner.executor import Outcome
+from onelane.runner.job import LiveJob
+from onelane.runner.masks import Masks
+from onelane.runner.plan import Plan
+from onelane.runner.summary import Report
+from onelane.runner.tickets import LiveTicket
+from onelane.text import say
+from onelane.workflow.progress import FAILURE, Leg, StartJob, StopJob
+from onelane.workflow.run import Run
+
+if TYPE_CHECKING:
+    from onelane.store.base import Store
+    from onelane.workflow.run import Effect
+
+_BUSY_TICK, _IDLE_TICK = 0.1, 2.0
+
+
+class Driver:
+    """Making one refuses what cannot run. It takes over the stop signals, so `run` it in the main thread."""
+
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self._plan, self._store = plan, store
+        subject, now = plan.subject, time.time_ns()
+        self._run = Run(
+            subject.project,
+            subject.workflow,
+            subject.event,
+            run_id=now // 1000,
+            run_number=now // 10**9,
+            variables=plan.variables,
+            fields={"repo": plan.repo, "committed_at": subject.committed_at, **origin.person(), **plan.fields},
+        )
+        preflight.verify(plan, self._run.frame.contexts, store.environments(plan.repo))
+        self._enclosing = origin.enclosing_tickets(store)
+        self._masks = _masks_for(plan)
+        self._tickets: dict[str, LiveTicket] = {}
+        self._jobs: dict[Leg, LiveJob] = {}
+        self._report = Report(self._run, self._tickets, self._masks)
+        self._inbox: SimpleQueue[Callable[[], Sequence[Effect]]] = SimpleQueue()
+        self._clerk = ThreadPoolExecutor(max_workers=1)
+        self._errands = 0
+        self._signals: list[int] = []
+        self._folder = ""
+
+    def run(self) -> int:
+        """Return the exit status, once every job is dead and every ticket has ended."""
+        on_stop_signals(self._note_signal)
+        self._folder = os.path.realpath(tempfile.mkdtemp(prefix="onelane-run-"))
+        self._carry_out(self._run.start())
+        while self._run.conclusion is None or self._errands:
+            try:
+                message = self._inbox.get(timeout=_BUSY_TICK if self._jobs else _IDLE_TICK)
+            except Empty:
+                message = list
+            self._notice_lost_leases()
+            self._carry_out(message())
+            self._keep_time()
+        remove_folder(self._folder)
+        status = self._report.close()
+        return 128 + self._signals[0] if self._signals else status
+
+    def _carry_out(self, effects: Sequence[Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, Join):
+                self._join(effect)
+            elif isinstance(effect, Stop):
+                self._tickets[effect.ticket].report_stopping(effect)
+            elif isinstance(effect, Finish):
+                finish = effect.replace(reason=self._masks.hide(effect.reason))
+                self._send_clerk(partial(self._tickets[effect.ticket].leave, finish))
+            elif isinstance(effect, StartJob):
+                self._start(effect.leg)
+            elif isinstance(effect, StopJob):
+                self._stop(self._jobs[effect.leg])
+
+    def _send_clerk(self, errand: Callable[[], None]) -> None:
+        self._errands += 1
+        self._clerk.submit(errand).add_done_callback(lambda done: self._inbox.put(partial(self._errand_done, done)))
+
+    def _errand_done(self, done: Future[None]) -> Sequence[Effect]:
+        self._errands -= 1
+        done.result()
+        return []
+
+    def _join(self, join: Join) -> None:
+        if self._run.holds[join.id].concurrency:
+            join = join.replace(**self._plan.numbering)
+        protected = {each.name.casefold() for each in preflight.protected_environments(self._run.project)}
+        join = join.replace(environment_optional=(join.environment or "").casefold() not in protected)
+        ticket = self._tickets[join.id] = LiveTicket(join, self._post_ticket)
+        inside = [*self._enclosing, *(self._tickets[each].claim.request.id for each in join.inside)]
+        request = join.replace(inside=inside).without_defaults()
+        self._send_clerk(partial(ticket.enter, self._store, request, self._plan.wait))
+
+    def _post_ticket(self, ticket: Ticket) -> None:
+        self._inbox.put(partial(self._run.ticket_changed, ticket))
+
+    def _start(self, leg: Leg) -> None:
+        tickets = [self._tickets[hold.join.id] for hold in leg.holds]
+        job = self._jobs[leg] = LiveJob(self._plan, leg, tickets, self._masks)
+        nesting = origin.nesting_variables(self._store, self._plan.location, self._plan.repo)
+
+        def post_end(outcome: Outcome) -> None:
+            self._inbox.put(partial(self._job_ended, job, outcome))
+
+        # Through the clerk, so that a step finds the groups of the jobs before it free.
+        self._send_clerk(partial(job.begin, self._folder, nesting, post_end))
+
+    def _stop(self, job: LiveJob) -> None:
+        interruption = job.leg.interruption
+        assert interruption is not None
+        if interruption.force:
+            # A lease that only we count as lost still leaves the grace before the store frees the group.
+            has_grace = interruption.cause == "lease-lost" and all(each.claim.ticket.live for each in job.tickets)
+            job.halt(at_once=not has_grace)
+        else:
+            job.cancel()
+        job.log.note(f"stopping: {interruption.reason}")
+
+    def _job_ended(self, job: LiveJob, outcome: Outcome) -> Sequence[Effect]:
+        for ticket in job.tickets if job.lost_watchdog else ():
+            reason = f"the watchdog of job {job.leg.label} was killed, so the work was stopped"
+            self._carry_out(self._run.ticket_changed(ticket.ended_as(UNKNOWN, "vanished", reason)))
+        if job.lost_watchdog and not job.tickets:
+            outcome = Outcome(FAILURE, "its watchdog was killed")
+        del self._jobs[job.leg]
+        self._report.seconds[job.leg] = clock.now() - (job.began_at or clock.now())
+        return self._run.job_ended(job.leg, outcome.conclusion, outcome.outputs, outcome.reason)
+
+    def _notice_lost_leases(self) -> None:
+        """The store may be silent, so this goes by our own clock, as the watchdogs do."""
+        for hold in [hold for hold in self._run.holds.values() if hold.granted and not hold.released]:
+            ticket = self._tickets[hold.join.id]
+            if hold.setback != UNKNOWN and ticket.claim.lost and ticket.claim.ticket.live:
+                lost = ticket.ended_as(UNKNOWN, "lease-lost", "its hold was lost, so its jobs were stopped")
+                self._carry_out(self._run.ticket_changed(lost))
+
+    def _keep_time(self) -> None:
+        for job in [*self._jobs.values()]:
+            if clock.now() >= job.due_at:
+                if job.leg.interruption:
+                    job.halt()
+                else:
+                    self._carry_out(self._run.time_out(job.leg))
+            if job.has_survivors and job.tickets and not any(each.claim.ticket.live for each in job.tickets):
+                say(news.verdict(job.tickets[-1].claim.ticket))
+                os._exit(news.EXIT_STATUSES[UNKNOWN])  # Nothing is held, and the job will never end.
+
+    def _note_signal(self, number: int) -> None:
+        self._signals.append(number)
+        if len(self._signals) > 2:
+            os._exit(128 + self._signals[0])  # The watchdogs stay, and with them the holds.
+        self._inbox.put(partial(self._cancel, signal.Signals(number).name, force=len(self._signals) > 1))
+
+    def _cancel(self, signal_name: str, *, force: bool) -> Sequence[Effect]:
+        if self._jobs and not force:
+            say("cancelling the run; do that again to kill its jobs at once and skip always()")
+        return self._run.cancel(f"its client got {signal_name}", cause="signal", force=force)
+
+
+def _masks_for(plan: Plan) -> Masks:
+    """Steps get the store's credential too, for a nested onelane."""
+    masks = Masks()
+    password = urlsplit(plan.location).password or "" if "://" in plan.location else ""
+    for secret in (*plan.secrets.values(), os.environ.get("ONELANE_TOKEN", ""), password, unquote(password)):
+        masks.add(secret)
+    return masks

@@ -1,0 +1,122 @@
+"""One leg at work, in a thread of its own. It has ended only when every process of it is dead."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from onelane.errors import OnelaneError
+from onelane.process import clock
+from onelane.process.watchdog import PACKAGES
+from onelane.runner import contexts
+from onelane.runner.aftermath import remove_folder
+from onelane.runner.builtin.steps import StepExecutor
+from onelane.runner.executor import Executor, Outcome, Site
+from onelane.runner.log import JobLog
+from onelane.runner.masks import Masks
+from onelane.runner.plan import Plan
+from onelane.runner.processes import Processes
+from onelane.runner.tickets import LiveTicket
+from onelane.text import say
+from onelane.workflow.progress import CANCELLED, FAILURE, SUCCESS, Leg
+
+_CLEAN_UP_SECONDS = 300  # as on GitHub: what always() steps get after a cancellation
+
+
+class LiveJob:
+    """`tickets` are those that it runs inside, outermost first. `due_at` is when it must be stopped, or halted."""
+
+    def __init__(self, plan: Plan, leg: Leg, tickets: list[LiveTicket], masks: Masks) -> None:
+        self.leg, self.tickets = leg, tickets
+        self.log = JobLog(leg.label, masks)
+        self.began_at: float | None = None
+        self.due_at = float("inf")
+        self.has_survivors = False
+        self._plan = plan
+        self._is_stopped = False
+        self._changing = threading.Lock()
+        self._processes: Processes | None = None
+        self._executor: Executor | None = None
+
+    @property
+    def lost_watchdog(self) -> bool:
+        return bool(self._processes and self._processes.lost_watchdog)
+
+    def begin(self, run_folder: str, nesting: dict[str, str], on_end: Callable[[Outcome], None]) -> None:
+        """`nesting` has the variables that lead a onelane inside a step to the same store and repo."""
+        with self._changing:
+            self.began_at = clock.now()
+            self.due_at = min(self.due_at, self.began_at + self.leg.timeout)
+        threading.Thread(target=self._live, args=[run_folder, nesting, on_end], daemon=True).start()
+
+    def cancel(self) -> None:
+        with self._changing:
+            self._is_stopped, self.due_at = True, clock.now() + _CLEAN_UP_SECONDS
+        if self._executor:
+            self._executor.cancel()
+
+    def halt(self, *, at_once: bool = True) -> None:
+        """Stop it with no always() steps."""
+        with self._changing:
+            self._is_stopped, self.due_at = True, float("inf")
+        if self._processes:
+            self._processes.halt(at_once=at_once)
+
+    def _live(self, run_folder: str, nesting: dict[str, str], on_end: Callable[[Outcome], None]) -> None:
+        outcome, folder = Outcome(FAILURE, "onelane itself failed"), None
+        try:
+            if self.leg.job.uses:
+                outcome = Outcome(SUCCESS, "left out by --skip-uses")
+            else:
+                folder = tempfile.mkdtemp(prefix="job-", dir=run_folder)
+                outcome = self._execute(folder, run_folder, nesting)
+        except (OnelaneError, OSError) as error:
+            outcome = Outcome(FAILURE, str(error))
+        finally:
+            self.due_at = float("inf")
+            if self._processes:
+                self._processes.kill_leftovers()
+            if folder:
+                remove_folder(folder)
+            if self._processes:
+                self._processes.close()
+            on_end(self._without_secrets(outcome))
+
+    def _execute(self, folder: str, run_folder: str, nesting: dict[str, str]) -> Outcome:
+        plan, leg = self._plan, self.leg
+        processes = self._processes = Processes(self.tickets, plan.grace, self.log.masks)
+        processes.watchdog.on_survivors = self._report_survivors
+        own = self.tickets[-1].claim.request if leg.hold else None
+        aftermath = ["-P", "-m", "onelane.runner.aftermath", folder, own.id if own and not own.process else ""]
+        variables = {"ONELANE_STORE": plan.location, "PYTHONPATH": PACKAGES}
+        processes.watchdog.leave_last_words([sys.executable, *aftermath], variables)
+        values = contexts.for_steps(leg, plan.secrets)
+        site = Site(plan, leg, values, nesting | self._ticket_variables(), folder, run_folder, processes, self.log)
+        self._executor = StepExecutor(site)
+        return Outcome(CANCELLED) if self._is_stopped else self._executor.run()
+
+    def _ticket_variables(self) -> dict[str, str]:
+        """A ticket that only passes a gate guards nothing, so its fence would not belong to the group around it."""
+        if not self.tickets:
+            return {}
+        guarding = [ticket for ticket, hold in zip(self.tickets, self.leg.holds, strict=True) if hold.concurrency]
+        return (guarding or self.tickets)[-1].claim.variables() | {"ONELANE_TICKET": self.tickets[-1].claim.ticket.id}
+
+    def _without_secrets(self, outcome: Outcome) -> Outcome:
+        """As on GitHub. An output could otherwise carry a secret into a group's name, and so into the store."""
+        hide = self.log.masks.hide
+        outputs = {name: value for name, value in outcome.outputs.items() if hide(value) == value}
+        for name in outcome.outputs.keys() - outputs.keys():
+            self.log.note(f"output '{name}' is left out, because it contains a secret")
+        reason = hide(outcome.reason).replace("\0", "").encode(errors="replace").decode()
+        return replace(outcome, reason=reason, outputs=outputs)
+
+    def _report_survivors(self, survivors: str) -> None:
+        self.has_survivors = True
+        self.log.note(f"cannot kill {survivors}")
+        for claim in (ticket.claim for ticket in self.tickets):
+            claim.report_stopping("signal", f"job {self.leg.label} would not stop", survivors)
+            say(f"group '{claim.ticket.group}' stays held until 'onelane abandon {claim.ticket.id}'")

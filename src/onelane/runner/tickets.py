@@ -1,0 +1,111 @@
+"""One ticket of a run, with the thread that waits for it, keeps it and reports its end."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from onelane.client.claim import Claim
+from onelane.client.news import WaitNews
+from onelane.errors import OnelaneError
+from onelane.groups.commands import Finish, Join, Stop
+from onelane.groups.machine import Reply
+from onelane.groups.ticket import REFUSED, STOPPING, Ticket
+from onelane.text import say
+
+if TYPE_CHECKING:
+    from onelane.store.base import Store
+
+
+class LiveTicket:
+    """`tell` gets each state of the ticket, under the id that the run gave it: a waiter that lapses gets a new one."""
+
+    claim: Claim
+
+    def __init__(self, join: Join, tell: Callable[[Ticket], None]) -> None:
+        self.join = join
+        self.on_renewal: set[Callable[[], None]] = set()
+        self.error: OnelaneError | None = None
+        self._tell = tell
+        self._is_decided = False
+        self._stop: Stop | None = None
+        self._finish: Finish | None = None
+        self._has_arrived, self._may_finish, self._is_over = threading.Event(), threading.Event(), threading.Event()
+
+    @property
+    def last(self) -> Ticket | None:
+        """The ticket as the store last gave it, once it has started or ended."""
+        return self.claim.ticket if self._is_decided else None
+
+    def enter(self, store: Store, request: Join, wait: float | None) -> None:
+        """Return once the group has decided the arrival, so that a run's tickets arrive in order."""
+        threading.Thread(target=self._live, args=[store, request, wait], daemon=True).start()
+        self._has_arrived.wait()
+
+    def report_stopping(self, stop: Stop) -> None:
+        self._stop = stop
+        self.claim.report_stopping(stop.cause, stop.reason)
+
+    def leave(self, finish: Finish) -> None:
+        """Return once the store knows, or cannot be told."""
+        if self.last is None and not self._is_over.is_set():
+            self.claim.give_up(finish.cause, finish.reason)
+        self._finish = finish
+        self._may_finish.set()
+        self._is_over.wait()
+
+    def ended_as(self, state: str, cause: str, reason: str) -> Ticket:
+        """Return the ticket with an end that the store has not given it."""
+        ticket = self.last or Ticket(**vars(self.join), state=state, created_at=0)
+        return ticket.replace(id=self.join.id, state=state, cause=cause, reason=reason, ended_at=0)
+
+    def _live(self, store: Store, request: Join, wait: float | None) -> None:
+        try:
+            self.claim = Claim(store, request)
+            try:
+                self._hold(wait)
+            except OnelaneError as error:
+                if self.last is None:
+                    self.claim.withdraw(f"its client failed: {error}"[:200])
+                raise
+            finally:
+                self.claim.close()
+        except OnelaneError as error:
+            self.error = error
+            self._tell(self.ended_as(REFUSED, "withdrawn", str(error)))
+        finally:
+            self._is_over.set()
+            self._has_arrived.set()
+
+    def _hold(self, wait: float | None) -> None:
+        news = WaitNews(f"{self.join.job}: " if self.join.job else "")
+
+        def waiting(reply: Reply) -> None:
+            self._has_arrived.set()
+            news.waiting(reply)
+
+        self.claim.on_wait = waiting
+        self.claim.on_outage = lambda error: say(f"{error}; trying again")
+        ticket = self.claim.acquire(wait)
+        self._is_decided = True
+        self._pass_on()
+        self._has_arrived.set()
+        if ticket.live:
+            self.claim.watch(self._pass_on)
+            news.started(ticket)
+            self._may_finish.wait()
+            self._report()
+
+    def _pass_on(self) -> None:
+        for listener in self.on_renewal.copy():
+            listener()
+        self._tell(self.claim.ticket.replace(id=self.join.id))
+
+    def _report(self) -> None:
+        finish = self._finish
+        assert finish is not None
+        # A job can end before the watching thread has told the store why it was stopping.
+        untold = self._stop if not finish.reason and self.claim.ticket.state != STOPPING else None
+        why = untold or finish
+        self.claim.finish(finish.state, why.cause, why.reason, work_began=finish.work_began)
