@@ -1,0 +1,14 @@
+"""The fuzzer is run by hand, so this keeps its targets working and its seeds valid."""
+
+import pytest
+
+from fuzz.targets import SEEDS, TARGETS
+from onelane.errors import OnelaneError
+
+
+@pytest.mark.parametrize("seed", sorted(SEEDS.glob("*/*")), ids=lambda seed: f"{seed.parent.name}/{seed.name}")
+def test_a_seed_gets_through_and_a_damaged_one_is_refused(seed):
+    target, data = TARGETS[seed.parent.name], seed.read_bytes()
+    target(data)
+    with pytest.raises(OnelaneError):
+        target(b"]" + data)
