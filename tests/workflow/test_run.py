@@ -110,6 +110,14 @@ def test_a_ticket_that_is_turned_away_is_the_runs_setback(generation, setback, c
     assert (driver.log, driver.run.setback.setback, driver.run.conclusion) == (["start tidy"], setback, conclusion)
 
 
+def test_a_job_that_succeeded_before_the_stop_reached_it_has_succeeded():
+    driver = Driver()
+    driver.cancel("inner")
+    driver.end("success")
+    driver.end("success")
+    assert (driver.run.conclusion, driver.run.setback, driver.ticket("inner").state) == ("success", None, "succeeded")
+
+
 def test_a_time_out_is_no_setback():
     driver = Driver()
     driver.carry_out(driver.run.time_out(driver.run.legs[0]))

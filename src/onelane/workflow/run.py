@@ -186,6 +186,8 @@ class Run:
 
     def _release(self, owner: Frame | Leg, conclusion: str, reason: str) -> None:
         owner.conclusion, owner.reason = conclusion, reason
+        if owner.hold and owner.hold.setback == tickets.CANCELLED and conclusion == SUCCESS:
+            owner.hold.setback = None  # The work was done before the request to stop reached it.
         if owner.hold and not owner.hold.released:
             owner.hold.released = True
             self._effects.append(holds.release(owner.hold, conclusion, reason, owner.interruption))
