@@ -92,7 +92,7 @@ class PostgresStore(Database):
         return sorted((Group.loads(body).repo for body in found), key=str.casefold)
 
     def history(self, query: HistoryQuery) -> list[Ticket]:
-        in_groups = _in_groups(query.repo, query.group)
+        in_groups = self._in_groups(query.repo, query.group)
         times = {"created_at >= {}": query.since, "created_at <= {}": query.until}
         ended, ended_values = _where(
             {**in_groups, **times, "run_id = {}": query.run_id, "state = ANY({})": query.states or None}
@@ -105,9 +105,17 @@ class PostgresStore(Database):
         )
         return query.select(rows.decode_tickets(found))
 
+    def _in_groups(self, repo: str | None, name: str | None) -> dict[str, Any]:
+        """Name the groups by id. Given a subquery, the planner would search all of history for a rare one."""
+        if repo is None and name is None:
+            return {}
+        where, values = _where(_names(repo, name))
+        ids = self._bodies(f"SELECT id FROM onelane.groups WHERE {where}", *values)
+        return {"group_id = {}": ids[0]} if len(ids) == 1 else {"group_id = ANY({}::uuid[])": ids}
+
     def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
         before = float(self._bodies("SELECT onelane.clock()")[0]) - older_than
-        in_repo = _in_groups(repo, None)
+        in_repo = self._in_groups(repo, None)
         settled = "id NOT IN (SELECT ticket FROM onelane.attempts WHERE state = {})"
         old = {"created_at < {}": before, "ended_at < {}": before}
         removed = self._delete("history", {**in_repo, **old, settled: UNSETTLED})
@@ -179,13 +187,6 @@ def _where(tests: dict[str, Any]) -> tuple[str, list[Any]]:
 
 def _names(repo: str | None, name: str | None) -> dict[str, str | None]:
     return {"repo = {}": repo and repo.casefold(), "name = {}": name and name.casefold()}
-
-
-def _in_groups(repo: str | None, name: str | None) -> dict[str, str | None]:
-    if repo is not None and name is not None:
-        return {"group_id = {}": row_id(repo, name)}
-    names = _names(repo, name).items()
-    return {f"group_id = ANY(ARRAY(SELECT id FROM onelane.groups WHERE {test}))": value for test, value in names}
 
 
 def _leave_connections_to_parent() -> None:
