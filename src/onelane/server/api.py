@@ -82,14 +82,9 @@ async def wait(
     timeout: Annotated[float, Query(ge=0, le=WAIT_MAX, description="Seconds.")] = 20,
 ) -> News:
     """Return when your ticket may have news, or after the time-out. It renews and starts nothing: poll next."""
-
-    async def hang_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
     waiters: Waiters = request.app.state.waiters
     ticket = await run_in_threadpool(access.own_ticket, ticket_id)
-    return News(news=await waiters.wait(ticket, changes, obstacle, timeout, hang_up))
+    return News(news=await waiters.wait(request, ticket, changes, obstacle, timeout))
 
 
 @router.get("/whoami", tags=["Reads"])

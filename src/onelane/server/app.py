@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager, suppress
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 
 from onelane import __version__
-from onelane.errors import InputError, StoreError, StoreUnavailableError
-from onelane.server import api, problems
+from onelane.errors import InputError
+from onelane.server import api, buttons, dashboard, github, metrics, problems, reference, sessions
+from onelane.server.auth import find_token
 from onelane.server.guard import Guard
 from onelane.server.oidc import Trust, Verifier
 from onelane.server.waiters import Waiters
@@ -41,19 +43,21 @@ def create_app(database: Database, trust: Trust | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.database, app.state.waiters = database, waiters
+    app.state.database, app.state.waiters, app.state.outcomes = database, waiters, metrics.Outcomes()
     app.state.verifier = Verifier(trust) if trust else None
     app.add_middleware(Guard)
     problems.install(app)
-    app.include_router(api.router)
+    for router in (api.router, github.router, metrics.router):
+        app.include_router(router)
+    app.include_router(github.router, prefix="/api/v3", include_in_schema=False)  # where `gh --hostname` looks
+    for router in (dashboard.router, buttons.router, sessions.router, reference.router):
+        app.include_router(router, include_in_schema=False)
+    app.mount("/static", StaticFiles(packages=[("onelane.server", "static")]))
 
     @app.get("/healthz", tags=["Monitoring"])
     def health() -> dict[str, str]:
         """Answer 200 while the store answers, and 503 otherwise. It needs no token."""
-        try:
-            database.token("")
-        except StoreError as error:
-            raise StoreUnavailableError("the store does not answer") from error  # Its address is not for strangers.
+        find_token(database, "")
         return {"status": "ok"}
 
     return app

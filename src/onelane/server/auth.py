@@ -1,23 +1,41 @@
 """From a request's credential to what its caller may reach."""
 
+import time
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 
+from onelane.errors import StoreError, StoreUnavailableError
 from onelane.server import tokens
 from onelane.server.access import Access, Caller, UnauthenticatedError
 from onelane.server.oidc import Verifier
-from onelane.store.base import Database
+from onelane.store.base import Database, Token
+from onelane.text import say
 
 # Only for the OpenAPI description. The header is read below, because `gh` says "token" where others say "Bearer".
 _BEARER = HTTPBearer(auto_error=False, description="From `onelane token create`, or GitHub Actions' OIDC token.")
 
 
+def find_token(database: Database, digest: str) -> Token | None:
+    """Whoever asks is still a stranger, so the store's address and its trouble go only to the server's log."""
+    try:
+        return database.token(digest)
+    except StoreError as error:
+        _log_once(str(error), minute=int(time.time() / 60))
+        raise StoreUnavailableError("the server cannot use its store; the server's log says why") from error
+
+
+@lru_cache(maxsize=8)
+def _log_once(message: str, minute: int) -> None:
+    say(message)
+
+
 def session_caller(database: Database, session: str) -> Caller:
     """The store is asked each time, so a revocation holds at once on every server."""
-    token = database.token(tokens.digest_of(session))
+    token = find_token(database, tokens.digest_of(session))
     standing = tokens.standing(token) if token else "not known here"
     if token is None or standing != "active":
         raise UnauthenticatedError(f"the token is {standing}; an operator can make one with 'onelane token create'")

@@ -27,6 +27,12 @@ def _kind(error: OnelaneError) -> type[OnelaneError]:
     return next((kind for kind in STATUS_OF_ERROR if isinstance(error, kind)), StoreError)
 
 
+def input_error(error: RequestValidationError) -> InputError:
+    first = error.errors()[0]
+    place = ".".join(part[:80] for part in first["loc"] if isinstance(part, str))
+    return InputError(f"{place}: {first['msg']}")
+
+
 def problem(request: Request, error: OnelaneError, status: int | None = None) -> Response:
     status = status or status_of(error)
     body = Problem(
@@ -42,9 +48,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        place = ".".join(part[:80] for part in first["loc"] if isinstance(part, str))
-        return problem(request, InputError(f"{place}: {first['msg']}"))
+        return problem(request, input_error(error))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:

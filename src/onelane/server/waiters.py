@@ -1,9 +1,10 @@
-"""Long polls. Each waiter is one future on the event loop, and all of them share the store's one listener."""
+"""Long polls. Each waiter is one task on the event loop, and all of them share the store's one listener."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
 
 from onelane.groups.ticket import Ticket
 from onelane.store.base import Database
@@ -13,7 +14,7 @@ from onelane.store.news import has_news
 class Waiters:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: dict[str, set[asyncio.Future[None]]] = {}
+        self._waiting: dict[str, set[asyncio.Event]] = {}
         self._is_closing = False
 
     def __len__(self) -> int:
@@ -37,35 +38,44 @@ class Waiters:
         self._listener.close()
 
     def _wake(self, ticket_id: str) -> None:
-        for woken in self._waiting.get(ticket_id, ()):
-            if not woken.done():
-                woken.set_result(None)
+        for bell in self._waiting.get(ticket_id, ()):
+            bell.set()
 
-    async def wait(
-        self, ticket: Ticket, changes: int, obstacle: str | None, timeout: float, hang_up: Callable[[], Awaitable[None]]
-    ) -> bool:
+    async def wait(self, request: Request, ticket: Ticket, changes: int, obstacle: str | None, timeout: float) -> bool:
         """Say whether the ticket has news. It changes nothing: only the client's own poll may start a ticket."""
-        woken = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(ticket.id, set()).add(woken)
-        hung_up = asyncio.ensure_future(hang_up())
-        is_subscribed = False
+        bell, is_subscribed = asyncio.Event(), False
+        self._waiting.setdefault(ticket.id, set()).add(bell)
+        time_is_up = asyncio.create_task(_until_hang_up(request, timeout))
+        time_is_up.add_done_callback(lambda _: bell.set())
 
-        def subscribe_and_look() -> bool:
-            # In this order, whatever happened since the client's poll is either seen here or reported later.
+        def look() -> bool:
+            # Subscribed first, so whatever happened since the client's poll is either seen here or rung later.
             nonlocal is_subscribed
-            self._listener.subscribe(ticket.id)
-            is_subscribed = True
+            if not is_subscribed:
+                self._listener.subscribe(ticket.id)
+                is_subscribed = True
+            if not ticket.live:
+                return len(ticket.changes) != changes
             return has_news(self._database.group(ticket), ticket.id, changes, obstacle)
 
         try:
-            if self._is_closing or await run_in_threadpool(subscribe_and_look):
-                return True
-            await asyncio.wait([woken, hung_up], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            return woken.done()
+            while not self._is_closing and not await run_in_threadpool(look):
+                await bell.wait()
+                bell.clear()
+                if time_is_up.done():
+                    return False
+            return True
         finally:
-            hung_up.cancel()
+            time_is_up.cancel()
             if is_subscribed:
                 self._listener.unsubscribe(ticket.id)
-            self._waiting[ticket.id].remove(woken)
+            self._waiting[ticket.id].remove(bell)
             if not self._waiting[ticket.id]:
                 del self._waiting[ticket.id]
+
+
+async def _until_hang_up(request: Request, timeout: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            while (await request.receive())["type"] != "http.disconnect":
+                pass

@@ -1,0 +1,83 @@
+"""Photograph the dashboard on a busy afternoon: `python -m tests.server.screenshot FOLDER`.
+
+`dashboard-light.png` is the picture in the docs.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from playwright.sync_api import sync_playwright
+
+from onelane.groups.commands import Abandon, Finish, Hold, Join, Poll
+from onelane.groups.environment import Environment
+from tests.support import program
+from tests.support.server import Server
+
+DEPLOY = {"repo": "acme/shop", "group": "deploy-production"}
+MIGRATE = {"repo": "acme/shop", "group": "migrations"}
+APPLY = {"repo": "acme/infra", "group": "terraform-apply"}
+SUITE = {"repo": "acme/shop", "group": "staging-e2e"}
+BACKUP = {"repo": "acme/infra", "group": "nightly-backup"}
+
+
+def _join(where, ticket, name, actor, **fields):
+    return Join(**where, id=ticket, run_name=name, actor=actor, lease=86400, **fields)
+
+
+def _deploy(ticket, generation, commit):
+    fields = {"generation": generation, "commit": commit, "queue": "single", "ref": "refs/heads/main"}
+    return _join(DEPLOY, ticket, "Deploy", "merge-queue", labels={"image": f"shop:{commit}"}, **fields)
+
+
+# Minutes ago, and what happened then.
+AFTERNOON = [
+    (44, _deploy("7c2kq0v9x1ab", 412, "9f3c1d2")),
+    (41, _join(BACKUP, "p8w3hd6n2tzr", "Backup", "cron", host="db-2", request_id="backup-2026-12-31")),
+    (38, _join(MIGRATE, "c4n7ya1k9qe5", "0141_add_refunds", "release")),
+    (35, Finish(**DEPLOY, ticket="7c2kq0v9x1ab", state="succeeded", reason="exit status 0", exit_code=0)),
+    (31, Finish(**MIGRATE, ticket="c4n7ya1k9qe5", state="failed", reason="exit status 1", exit_code=1)),
+    (30, Hold(**MIGRATE, actor="on-call", reason="0141 failed half-way; checking the refunds table")),
+    (26, Abandon(**BACKUP, ticket="p8w3hd6n2tzr", actor="on-call")),
+    (24, _join(MIGRATE, "x5r2mb8f0wjd", "0142_index_orders", "release")),
+    (19, _deploy("k1t6gz4s7dpm", 413, "41be7a0")),
+    (16, _deploy("v9e0qc3h5nxa", 414, "c07d955")),
+    (12, _deploy("d2y8fw6r1bks", 415, "e8a2f6b")),
+    (10, Finish(**DEPLOY, ticket="k1t6gz4s7dpm", state="succeeded", reason="exit status 0", exit_code=0)),
+    (10, Poll(**DEPLOY, ticket="d2y8fw6r1bks")),
+    (8, _join(APPLY, "h7a4jp9t3cve", "Apply network", "platform", environment="production", commit="5d19c3e")),
+    (6, _join(SUITE, "t6b1ve7m4yhk", "End-to-end", "ci", commit="a93f0b4", limit=2)),
+    (5, _join(SUITE, "g0d9rs2w5fnc", "End-to-end", "ci", commit="17cc8e1", limit=2)),
+    (4, _deploy("m3s5zn0x8gqw", 416, "2b64f18")),
+]
+
+
+def stage(database):
+    database.put_environment(Environment(repo="acme/infra", name="production", reviewers=["on-call"]))
+    now = time.time()
+    for minutes, command in AFTERNOON:
+        with mock.patch("time.time", return_value=now - minutes * 60):
+            database.apply(command)
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory() as home, Server(f"{home}/store.db") as server, sync_playwright() as playwright:
+        stage(server.database)
+        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+        page.goto(server.url)
+        page.screenshot(path=folder / "login.png")
+        page.get_by_label("Token").fill(server.token(actor="on-call"))
+        page.keyboard.press("Enter")
+        page.wait_for_url(f"{server.url}/")
+        for name, path in {"dashboard": "/", "ticket": "/tickets/v9e0qc3h5nxa", "api": "/docs"}.items():
+            page.goto(server.url + path)
+            for look, scheme, width in (("light", "light", 1240), ("dark", "dark", 1240), ("phone", "light", 390)):
+                page.set_viewport_size({"width": width, "height": 800})
+                page.emulate_media(color_scheme=scheme)
+                page.screenshot(path=folder / f"{name}-{look}.png", full_page=name != "api")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,256 @@
+"""Every route against every kind of wrong credential, and what each role may do."""
+
+import re
+from urllib.parse import urlencode
+
+import pytest
+
+from onelane.errors import ForbiddenError, NotFoundError
+from onelane.groups.commands import Cancel, Finish, Hold, Join, Poll, Review, Stop
+from onelane.groups.environment import Environment
+from onelane.groups.ticket import new_ticket_id
+from onelane.server import buttons, dashboard, sessions, tokens
+from onelane.store.base import HistoryQuery
+from tests.support import until
+
+PUBLIC = {("GET", "/healthz"), ("GET", "/login"), ("POST", "/login"), ("GET", "/timeline.css")}
+
+
+def join(store, where, **fields):
+    return store.apply(Join(id=new_ticket_id(), **where, **fields)).ticket
+
+
+def api_calls(repo, ticket):
+    """For each route: its least role, and a well-formed query and body about this ticket."""
+    where = {"repo": repo, "group": "deploy"}
+    about = where | {"ticket": ticket}
+    commands = {
+        "join": ("run", where | {"id": new_ticket_id()}),
+        "poll": ("run", about),
+        "stop": ("run", about | {"cause": "signal", "reason": "enough"}),
+        "finish": ("run", about | {"state": "failed"}),
+        "cancel": ("run", about),
+        "expire": ("run", where),
+        "abandon": ("operate", about),
+        "resolve": ("operate", about | {"outcome": "failed"}),
+        "review": ("operate", about | {"approved": True}),
+        "hold": ("operate", where | {"reason": "freeze"}),
+        "resume": ("operate", where),
+        "set-mark": ("operate", where | {"generation": 9}),
+    }
+    github = "/repos/{owner}/{repo}/actions"
+    return {("POST", f"/v1/commands/{name}"): (role, {}, body) for name, (role, body) in commands.items()} | {
+        ("GET", "/v1/tickets/{ticket_id}/wait"): ("run", {"changes": 0}, None),
+        ("GET", "/v1/tickets/{ticket_id}"): ("read", {}, None),
+        ("GET", "/v1/tickets"): ("read", where, None),
+        ("GET", "/v1/groups"): ("read", where, None),
+        ("GET", "/v1/repos"): ("read", {"group": "deploy"}, None),
+        ("GET", "/v1/whoami"): ("read", {}, None),
+        ("GET", "/v1/environments"): ("read", {"repo": repo}, None),
+        ("PUT", "/v1/environments"): ("operate", {}, {"repo": repo, "name": "new"}),
+        ("DELETE", "/v1/environments"): ("operate", {"repo": repo, "name": "kept"}, None),
+        ("POST", "/v1/prune"): ("operate", {}, {"repo": repo, "older_than": 0}),
+        ("GET", "/metrics"): ("read", {}, None),
+        ("GET", f"{github}/concurrency_groups"): ("read", {}, None),
+        ("GET", f"{github}/concurrency_groups/{{concurrency_group_name}}"): ("read", {}, None),
+        ("GET", f"{github}/runs/{{run_id}}/concurrency_groups"): ("read", {}, None),
+    }
+
+
+def revoked(server):
+    secret = server.token()
+    tokens.revoke(server.database, secret)
+    return secret
+
+
+def stored(server, repo):
+    return server.database.snapshot(repo).groups, server.database.environments(repo)
+
+
+def test_every_api_route_refuses_every_wrong_credential(server, repo, where):
+    secret = server.token(repos=[repo])
+    ticket = new_ticket_id()
+    server.request("POST", "/v1/commands/join", secret, where | {"id": ticket, "run_id": 7})
+    server.database.put_environment(Environment(repo=repo, name="kept"))
+    before, calls = stored(server, repo), api_calls(repo, ticket)
+    described = server.request("GET", "/openapi.json").body["paths"]
+    assert {(method.upper(), path) for path in described for method in described[path]} - PUBLIC == calls.keys()
+
+    strangers = [None, "onelane_made-up", "a.b.c", revoked(server), server.token(lifetime=0)]
+    elsewhere = server.token(repos=["other/repo"])
+    by_role = {role: server.token(role=role) for role in tokens.ROLES}
+    names = dict(zip(("owner", "repo"), repo.split("/"), strict=True))
+    for (method, route), (role, query, body) in calls.items():
+        path = route.format(**names, ticket_id=ticket, run_id=7, concurrency_group_name="deploy")
+        path += f"?{urlencode(query)}"
+        for stranger in strangers:
+            assert server.request(method, path, stranger, body).status == 401, route
+        for too_low in tokens.ROLES[: tokens.ROLES.index(role)]:
+            assert server.request(method, path, by_role[too_low], body).status == 403, route
+        answer = server.request(method, path, elsewhere, body)
+        if route in ("/v1/whoami", "/v1/repos"):
+            assert repo not in str(answer.body)
+        else:
+            assert answer.status == (404 if "ticket_id" in route else 403), route
+        if role == "read":
+            assert server.request(method, path, by_role["read"]).status == 200, route
+    assert stored(server, repo) == before
+
+
+def sign_in(server, secret):
+    """Return a session's headers and its forms' key."""
+    answer = server.request("POST", "/login", body=urlencode({"token": secret}))
+    headers = {"Cookie": answer.headers["set-cookie"].partition(";")[0]}
+    return headers, re.search(r'name="key" value="(\w+)"', server.request("GET", "/history", headers=headers).body)[1]
+
+
+def test_every_page_and_button_refuses_every_wrong_credential(server, repo, where):
+    ticket = join(server.store(), where).id
+    before, query = stored(server, repo), urlencode(where)
+    pages = ["/", "/history", f"/group?{query}", f"/tickets/{ticket}"]
+    forms = [f"/tickets/{ticket}/{deed}" for deed in ("approve", "reject", "cancel", "abandon", "resolve")]
+    forms += [f"/group/{deed}?{query}" for deed in ("hold", "resume")]
+    routes = {(*route.methods, route.path) for each in (dashboard, buttons, sessions) for route in each.router.routes}
+    assert {path for _, path in routes - PUBLIC} == {
+        *("/", "/history", "/group", "/tickets/{ticket_id}", "/tickets/{ticket_id}/{deed}", "/group/{deed}", "/logout")
+    }
+
+    def post(path, headers, key):
+        return server.request("POST", path, None, urlencode({"key": key, "reason": "x", "outcome": "failed"}), headers)
+
+    doomed = server.token()
+    ended_session = sign_in(server, doomed)
+    tokens.revoke(server.database, doomed)
+    for headers, key in (({}, ""), ended_session):
+        answers = [server.request("GET", page, headers=headers) for page in pages]
+        for answer in answers + [post(form, headers, key) for form in (*forms, "/logout")]:
+            assert (answer.status, answer.headers["location"][:6]) == (303, "/login")
+
+    headers, key = sign_in(server, server.token(repos=["other/repo"]))
+    assert [server.request("GET", page, headers=headers).status for page in pages] == [200, 200, 403, 404]
+    assert not any(repo in server.request("GET", page, headers=headers).body for page in pages[:2])
+    assert {post(form, headers, key).status for form in forms} == {403, 404}
+
+    for role in ("read", "run"):
+        headers, key = sign_in(server, server.token(role=role))
+        assert {post(form, headers, key).status for form in forms} == {403}
+        assert "popovertarget" not in server.request("GET", pages[2], headers=headers).body
+
+    headers, own_key = sign_in(server, server.token())
+    for form in (*forms, "/logout"):
+        assert post(form, headers, "").status == post(form, headers, key).status == 403
+        assert post(form, headers | {"Sec-Fetch-Site": "same-site"}, own_key).status == 403
+        assert post(form, headers | {"Origin": "http://127.0.0.1:1"}, own_key).status == 403
+    assert stored(server, repo) == before
+    assert post(forms[2], headers, own_key).status == 303
+    assert server.database.ticket(ticket).state == "stopping"
+
+
+def test_a_session_is_not_the_token_and_opens_no_api(server):
+    secret = server.token()
+    headers, _ = sign_in(server, secret)
+    session = headers["Cookie"].partition("=")[2]
+    assert secret not in session
+    assert server.request("GET", "/v1/whoami", session).status == 401
+    assert server.request("GET", "/v1/whoami", headers=headers).status == 401
+    digest = server.database.tokens()[-1].digest
+    assert server.request("GET", "/", headers={"Cookie": f"onelane_session={digest}"}).status == 303
+
+
+@pytest.mark.parametrize("back", ["//elsewhere.example", "/\\elsewhere.example", "https://elsewhere.example", "/\t/x"])
+def test_signing_in_leads_nowhere_else(server, back):
+    answer = server.request("POST", "/login", body=urlencode({"token": server.token(), "back": back}))
+    assert answer.headers["location"] == "/"
+    assert "HttpOnly" in answer.headers["set-cookie"]
+
+
+def test_another_site_cannot_sign_a_browser_in(server):
+    answer = server.request("POST", "/login", None, f"token={server.token()}", {"Sec-Fetch-Site": "cross-site"})
+    assert (answer.status, answer.headers["set-cookie"]) == (403, None)
+
+
+def test_the_actor_and_the_owner_come_from_the_token(server, where):
+    store = server.store(actor="ci")
+    ticket = join(store, where, actor="somebody else", owner="token:other")
+    assert (ticket.actor, ticket.owner) == ("ci", f"token:{server.database.tokens()[-1].id}")
+    store.apply(Hold(**where, actor="somebody else", reason="freeze"))
+    assert store.snapshot(where["repo"]).groups[0].hold.by == "ci"
+
+
+def test_a_client_cannot_swap_its_lease_for_a_process(server, where):
+    answer = server.request("POST", "/v1/commands/join", server.token(), where | {"id": "x", "process": "1:2:3"})
+    assert (answer.status, answer.body["message"]) == (422, "body.process: Input should be None")
+
+
+@pytest.mark.parametrize("role", ["run", "operate"])
+def test_only_the_token_that_joined_speaks_for_a_ticket(server, where, role):
+    owner, other = server.store(role="run", actor="ci"), server.store(role=role, actor="ci")
+    reply = owner.apply(Join(id=new_ticket_id(), **where))
+    about = where | {"ticket": reply.ticket.id}
+    for command in (Poll(**about), Stop(**about, cause="signal", reason="x"), Finish(**about, state="succeeded")):
+        with pytest.raises(ForbiddenError, match="joined with another token"):
+            other.apply(command)
+    with pytest.raises(ForbiddenError):
+        other.channel(reply.ticket.id).wait(reply, 1)
+    assert owner.apply(Finish(**about, state="succeeded")).ticket.state == "succeeded"
+
+
+def test_a_run_token_cancels_only_its_own(server, where):
+    owner = server.store(role="run")
+    cancel = Cancel(**where, ticket=join(owner, where).id, actor="")
+    with pytest.raises(ForbiddenError, match="needs the role 'operate'"):
+        server.store(role="run").apply(cancel)
+    assert owner.apply(cancel).ticket.state == "stopping"
+
+
+@pytest.mark.parametrize("option", ["override", "rollback"])
+def test_only_an_operator_passes_a_hold(server, where, option):
+    server.store().apply(Hold(**where, actor="", reason="freeze", create=True))
+    with pytest.raises(ForbiddenError, match="needs the role 'operate'"):
+        join(server.store(role="run"), where, **{option: True})
+    assert join(server.store(), where, **{option: True}).state == "running"
+
+
+def test_self_review_is_judged_by_the_token(server, repo, where):
+    author, reviewer = server.store(actor="author"), server.store(actor="reviewer")
+    gate = Environment(repo=repo, name="production", reviewers=["author", "reviewer"], prevent_self_review=True)
+    author.put_environment(gate)
+    ticket = join(author, where, environment="production", actor="nobody")
+    with pytest.raises(ForbiddenError, match="no self-review"):
+        author.apply(Review(**where, ticket=ticket.id, actor="reviewer", approved=True))
+    reviewer.apply(Review(**where, ticket=ticket.id, actor="", approved=True))
+    assert author.apply(Poll(**where, ticket=ticket.id)).ticket.state == "running"
+
+
+def test_a_ticket_cannot_claim_to_run_inside_one_beyond_its_reach(server, repo, where):
+    near, far = (join(server.store(), {"repo": each, "group": "outer"}).id for each in (repo, f"{repo}-far"))
+    assert join(server.store(repos=[repo]), where, inside=[far, near]).inside == [near]
+
+
+def test_reads_cover_just_the_tokens_repos(server, repo):
+    repos = [f"{repo}-{letter}" for letter in "abc"]
+    tickets = [join(server.store(), {"repo": each, "group": repo}).id for each in repos]
+    for each in repos:
+        server.database.put_environment(Environment(repo=each, name="production"))
+    store = server.store(role="read", repos=[repos[1].upper(), repos[0]])
+    assert [group.repo for group in store.snapshot().groups] == store.repos_with(repo) == repos[:2]
+    assert [environment.repo for environment in store.environments()] == repos[:2]
+    assert [ticket.id for ticket in store.history(HistoryQuery())] == tickets[:2]
+    assert [ticket.id for ticket in store.history(HistoryQuery(limit=1))] == tickets[1:2]
+    assert store.ticket(tickets[2]) is None
+    assert (store.own_repo(), server.store().own_repo(), server.store(repos=[repo]).own_repo()) == (None, None, repo)
+
+
+def test_a_ticket_cannot_be_reached_through_another_repos_name(server, repo, where):
+    far = join(server.store(), {"repo": f"{repo}-far", "group": "deploy"})
+    with pytest.raises(NotFoundError):
+        server.store(repos=[repo]).apply(Cancel(**where, ticket=far.id, actor=""))
+
+
+def test_pruning_stays_within_the_tokens_repos(server, repo):
+    store, ended = server.store(), {}
+    for each in (repo, f"{repo}-far"):
+        ended[each] = join(store, {"repo": each, "group": "deploy"}).id
+        store.apply(Finish(repo=each, group="deploy", ticket=ended[each], state="succeeded"))
+    assert until(lambda: server.store(repos=[repo]).prune(0)) == 1
+    assert store.ticket(ended[f"{repo}-far"])

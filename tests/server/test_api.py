@@ -1,0 +1,109 @@
+import http.client
+import os
+import re
+import subprocess
+
+import jsonschema
+import pytest
+
+from onelane.server.guard import BODY_MAX
+from tests.support import ROOT, postgres, program, until
+from tests.support.server import Server
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"cancel_in_progres": True}, "body.cancel_in_progres: Extra inputs are not permitted"),
+        ({"no_wait": "false"}, "body.no_wait: Input should be a valid boolean"),
+        ({"generation": True}, "body.generation: Input should be a valid integer"),
+        ({"lease": float("nan")}, "body.lease: Input should be a finite number"),
+        ({"group": ""}, "the group name is empty"),
+        ({"limit": 0}, "limit must be from 1 to 1000000, not 0"),
+        ({"queue": "all"}, "queue must be one of single, max, not 'all'"),
+        ({"host": "a\0b"}, "host is not text"),
+        ({"labels": {"\ud800": "x"}}, "an entry of labels is not text"),
+        ({"inside": ["a\0b"]}, "an entry of inside is not text"),
+    ],
+)
+def test_a_bad_request_gets_one_line(server, where, fields, message):
+    answer = server.request("POST", "/v1/commands/join", server.token(), where | {"id": "x"} | fields)
+    assert (answer.status, answer.body["error"]) == (422, "InputError")
+    assert answer.body["message"].startswith(message)
+
+
+@pytest.mark.parametrize("body", [b"", b"{", b"\xff", b"[" * 100_000, b"9" * 100_000], ids=len)
+def test_a_body_that_is_no_json_object_is_refused(server, body):
+    answer = server.request("POST", "/v1/commands/join", server.token(), body)
+    assert answer.status in (400, 422)
+    assert answer.body["error"] == "InputError"
+
+
+@pytest.mark.parametrize("path", ["/v1/commands/join", "/login"])
+def test_an_oversized_body_gets_413_before_it_is_all_sent(server, path):
+    chunk = b"x" * (BODY_MAX + 1)
+    for header, sent in (
+        (("Content-Length", 10**12), b""),
+        (("Transfer-Encoding", "chunked"), b"%x\r\n%s\r\n" % (len(chunk), chunk)),
+    ):
+        connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)
+        connection.putrequest("POST", path)
+        connection.putheader(*header)
+        connection.endheaders(sent)
+        assert connection.getresponse().status == 413
+        connection.close()
+
+
+def test_replies_match_their_description(server, where):
+    secret, description = server.token(), server.request("GET", "/openapi.json").body
+    replies = [server.request("POST", "/v1/commands/join", secret, where | {"id": each}).body for each in ("m1", "m2")]
+    snapshot = server.request("GET", f"/v1/groups?repo={where['repo']}", secret).body
+    for model, body in (("Reply", replies[0]), ("Reply", replies[1]), ("Snapshot", snapshot)):
+        jsonschema.validate(body, description | {"$ref": f"#/components/schemas/{model}"})
+
+
+def test_the_reference_page_has_every_route_and_nothing_from_outside(server):
+    page = server.request("GET", "/docs")
+    assert all(f"<code>{path}</code>" in page.body for path in server.request("GET", "/openapi.json").body["paths"])
+    assert "://" not in page.body
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+def test_the_documented_curl_steps_hold_and_release_a_group(server):
+    program("curl"), program("jq")
+    script = re.search(r"```bash\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
+    environment = os.environ | server.environment(role="run", repos=["acme/shop"])
+    blocker = {"repo": "acme/shop", "group": "deploy", "id": "blocker"}
+    secret = server.token()
+    server.request("POST", "/v1/commands/join", secret, blocker)
+    with subprocess.Popen(["bash", "-euc", script], env=environment, stdout=subprocess.PIPE, text=True) as steps:
+        until(lambda: len(server.database.snapshot("acme/shop").groups[0].tickets) == 2 or steps.poll() is not None)
+        finish = {"repo": "acme/shop", "group": "deploy", "ticket": "blocker", "state": "succeeded"}
+        server.request("POST", "/v1/commands/finish", secret, finish)
+        output = steps.communicate()[0]
+    assert re.fullmatch(r"deploying with fence \d{16}\nsucceeded\n", output)
+    assert server.database.snapshot("acme/shop").groups == []
+
+
+def test_health_follows_the_database_and_tells_strangers_nothing():
+    with postgres.Postgres() as database, Server(database.fresh_database()) as server:
+        secret = server.token()
+        assert server.request("GET", "/healthz")[:2] == (200, {"status": "ok"})
+        database.stop()
+        for answer in (server.request("GET", "/healthz"), server.request("GET", "/v1/groups", "made-up")):
+            assert (answer.status, answer.body["error"]) == (503, "StoreUnavailableError")
+            assert str(database.port) not in answer.body["message"]
+        database.start()
+        until(lambda: server.request("GET", "/v1/groups", secret).status == 200)
+        assert "is unavailable" in server.log()
+        assert postgres.PASSWORD not in server.log()
+
+
+def test_schemathesis_finds_no_server_error(tmp_path):
+    with Server(postgres.shared().fresh_database()) as server:
+        command = [program("schemathesis"), "run", f"{server.url}/openapi.json", "--seed=1", "--no-color"]
+        command += ["--checks=not_a_server_error,response_schema_conformance", "--phases=fuzzing", "--max-examples=8"]
+        command += ["--generation-database=none", f"--header=Authorization: Bearer {server.token()}"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert "Traceback" not in server.log()

@@ -1,0 +1,133 @@
+"""The dashboard in a real browser."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from onelane.groups.commands import Abandon, Hold, Join
+from onelane.groups.environment import Environment
+from onelane.server import tokens
+from tests.server import screenshot
+from tests.support import program
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser, own_server):
+    """Signed in. It may ask nothing of any other site, and break no content policy."""
+    with browser.new_context(base_url=own_server.url) as context:
+        page, complaints = context.new_page(), []
+        page.on("request", lambda request: request.url.startswith(own_server.url) or complaints.append(request.url))
+        page.on("pageerror", lambda error: complaints.append(error.message))
+        page.on("console", lambda message: "Security Policy" in message.text and complaints.append(message.text))
+        page.goto("/history")
+        page.get_by_label("Token").fill(own_server.token(actor="on-call"))
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/history")
+        yield page
+        assert complaints == []
+
+
+def press(page, name, **fields):
+    page.get_by_role("button", name=name).click()
+    dialog = page.get_by_role("dialog")
+    for label, text in fields.items():
+        dialog.get_by_label(label).check() if text is True else dialog.get_by_label(label).fill(text)
+    with page.expect_navigation():
+        dialog.get_by_role("button", name="Yes").click()
+
+
+def test_every_button_does_its_work(page, own_server):
+    database = own_server.database
+    screenshot.stage(database)
+    database.apply(Join(id="unwanted", **screenshot.APPLY, environment="production"))
+    page.goto("/")
+    expect(page).to_have_title("(3) Groups · onelane")
+    card = page.get_by_role("region", name="deploy-production in acme/shop")
+    expect(card.get_by_role("listitem")).to_contain_text(["running", "#1 in queue"])
+    expect(page.locator("svg.timeline").first).to_contain_text("deploy-production")
+
+    press(page, "Approve ticket h7a4jp9t3cve", Comment="plan read")
+    [verdict] = database.ticket("h7a4jp9t3cve").reviews
+    assert (verdict.actor, verdict.approved, verdict.comment) == ("on-call", True, "plan read")
+    press(page, "Reject ticket unwanted")
+    assert database.ticket("unwanted").cause == "rejected"
+    press(page, "Resolve ticket p8w3hd6n2tzr", **{"It failed": True})
+    assert database.ticket("p8w3hd6n2tzr").resolution == "failed"
+    expect(page.get_by_role("heading", name="Needs a person")).to_have_count(0)
+    press(page, "Cancel ticket d2y8fw6r1bks", Force=True)
+    assert (database.ticket("d2y8fw6r1bks").state, database.ticket("d2y8fw6r1bks").force) == ("stopping", True)
+    press(page, "Resume migrations")
+    press(page, "Hold deploy-production", Reason="incident")
+    holds = {group.group: group.hold.reason for group in database.snapshot().groups if group.hold}
+    assert holds == {"deploy-production": "incident"}
+
+    card.get_by_role("link", name="Deploy", exact=True).first.click()
+    press(page, "Abandon")
+    expect(page.locator(".changes .state")).to_have_text(["pending", "running", "stopping", "stopping", "unknown"])
+    page.get_by_role("button", name="Sign out").click()
+    page.goto("/")
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_it_stays_current_and_works_by_keyboard(page, own_server, where):
+    database = own_server.database
+    database.apply(Join(id="first", **where, lease=86400))
+    page.goto("/")
+    hold = page.get_by_role("button", name="Hold deploy")
+    for _ in range(12):
+        if not hold.evaluate("button => button === document.activeElement"):
+            page.keyboard.press("Tab")
+    database.apply(Join(id="second", **where, lease=86400))
+    expect(page.get_by_text("#1 in queue")).to_be_visible()
+    expect(hold).to_be_focused()
+
+    page.keyboard.press("Enter")
+    page.keyboard.type("half a ")
+    expect(page.get_by_role("status")).to_have_text("Paused")
+    page.keyboard.type("thought\n")
+    expect(page.locator(".hold")).to_contain_text("half a thought")
+
+    own_server.kill()
+    expect(page.get_by_role("status")).to_contain_text("No answer")
+    tokens.revoke(database, database.tokens()[0].id)
+    own_server.start()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_users_text_stays_text_and_fits_a_phone_in_light_and_dark(page, own_server):
+    text = "\"'><img src=x onerror=alert(1)>{{ 7 * 7 }}&amp;\u202e" + "W" * 80
+    where, database = {"repo": text, "group": text}, own_server.database
+    everywhere = dict.fromkeys(("actor", "host", "run_name", "job", "ref", "commit"), text) | {"labels": {text: text}}
+    database.put_environment(Environment(repo=text, name=text, reviewers=[text]))
+    database.apply(Join(id="lost", **where, **everywhere))
+    database.apply(Abandon(**where, ticket="lost", actor=text))
+    database.apply(Join(id="gated", **where, **everywhere, environment=text, request_id=text, lease=86400))
+    database.apply(Hold(**where, actor=text, reason=text))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto("/")
+    group = page.locator("h3 a").get_attribute("href")
+    for path in ("/", group, "/tickets/lost", "/tickets/gated", "/history", "/docs"):
+        page.goto(path)
+        assert page.locator("main img").count() == 0
+        assert path == "/docs" or text.replace("\u202e", "\\u202e") in page.inner_text("main")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+    page.goto("/")
+    press(page, "Resume")
+    assert database.snapshot().groups[0].hold is None
+    backgrounds = set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        backgrounds.add(page.locator("body").evaluate("body => getComputedStyle(body).backgroundColor"))
+    assert len(backgrounds) == 2
+
+    press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("on-call is no reviewer")

@@ -1,0 +1,202 @@
+import time
+
+import jwt
+import pytest
+
+from onelane.errors import ForbiddenError, StoreUnavailableError
+from onelane.groups.commands import Finish, Hold, Join, Poll
+from onelane.groups.environment import Environment
+from onelane.groups.ticket import new_ticket_id
+from onelane.server import oidc
+from onelane.server.access import UnauthenticatedError
+from onelane.store.http.store import HttpStore
+from tests.server.issuer import AUDIENCE, RUNNER_SECRET, SHA, Issuer, new_key
+from tests.support.server import Server
+
+ROLLBACK = "acme/shop/.github/workflows/rollback.yml@refs/heads/main"
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with Issuer() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def server(issuer, tmp_path_factory):
+    options = [*issuer.server_options(), "--oidc-share", "acme/all=acme/api, acme/Web", "--oidc-urgent", ROLLBACK]
+    with Server(tmp_path_factory.mktemp("oidc") / "store.db", *options) as running:
+        yield running
+        assert len(running.log().splitlines()) == 3
+
+
+@pytest.fixture
+def job(server, issuer):
+    return lambda **claims: HttpStore(server.url, issuer.token(**claims))
+
+
+@pytest.fixture
+def where():
+    return {"repo": "acme/shop", "group": new_ticket_id()}
+
+
+def test_the_record_comes_from_the_claims(job, where):
+    lies = {"actor": "boss", "ref": "refs/heads/main", "commit": "b" * 40, "committed_at": 5, "run_id": 1}
+    ticket = job().apply(Join(id=new_ticket_id(), **where, **lies)).ticket
+    assert [getattr(ticket, name) for name in lies] == ["author", "refs/heads/feature", SHA, None, 1234]
+    assert (ticket.run_name, job().own_repo()) == ("Deploy", "acme/shop")
+
+
+def test_a_gate_judges_the_signed_ref(server, job, where):
+    server.database.put_environment(Environment(repo="acme/shop", name="production", branches=["main"]))
+    request = Join(id=new_ticket_id(), **where, environment="production", ref="main")
+    assert job().apply(request).ticket.cause == "gate"
+    assert job(ref="refs/heads/main").apply(request.replace(id=new_ticket_id())).ticket.state == "running"
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [
+        {"iss": "https://issuer.example"},
+        {"iss": None},
+        {"aud": "https://another.example"},
+        {"aud": None},
+        {"exp": 1000},
+        {"exp": None},
+        {"nbf": 2**34},
+        {"repository": None},
+        {"repository": ["acme/shop"]},
+        {"run_id": "twelve"},
+    ],
+    ids=str,
+)
+def test_wrong_claims_are_refused(server, issuer, claims):
+    token = issuer.token(**claims)
+    answer = server.request("GET", "/v1/whoami", token)
+    assert answer.status == 401
+    assert token not in answer.body["message"]
+
+
+def test_only_the_issuers_key_and_algorithm_count(server, issuer):
+    wrong = [
+        issuer.token(key=new_key()),
+        issuer.token(kid="unheard-of", key=new_key()),
+        jwt.encode(issuer.claims(), None, "none", {"kid": "first"}),
+        jwt.encode(issuer.claims(), "s" * 32, "HS256", {"kid": "first"}),
+        jwt.encode(issuer.claims(), issuer.keys["first"], "RS512", {"kid": "first"}),
+    ]
+    assert [server.request("GET", "/v1/whoami", token).status for token in wrong] == [401] * 5
+
+
+def test_only_listed_owners_are_accepted(job):
+    with pytest.raises(ForbiddenError, match="does not accept workflows of 'acme-fan'"):
+        job(repository="acme-fan/shop", repository_owner="acme-fan").own_repo()
+
+
+def test_a_job_only_runs_and_only_in_its_own_repo(job, where):
+    for command in (
+        Join(id=new_ticket_id(), repo="acme/other", group="deploy"),
+        Hold(**where, actor="", reason="freeze", create=True),
+        Join(id=new_ticket_id(), **where, rollback=True),
+    ):
+        with pytest.raises(ForbiddenError):
+            job().apply(command)
+    assert job(workflow_ref=ROLLBACK).apply(Join(id=new_ticket_id(), **where, rollback=True)).ticket.started
+
+
+def test_a_ticket_belongs_to_its_job_and_not_to_one_token(job, where):
+    poll = Poll(**where, ticket=job(check_run_id="5").apply(Join(id=new_ticket_id(), **where)).ticket.id)
+    for another in ({"run_id": "1235"}, {"run_attempt": "2"}, {"check_run_id": "6"}):
+        with pytest.raises(ForbiddenError, match="joined with another token"):
+            job(**{"check_run_id": "5"} | another).apply(poll)
+    assert job(check_run_id="5").apply(poll).ticket.state == "running"
+
+
+def test_repositories_can_share_a_namespace(job):
+    api, web = job(repository="acme/api"), job(repository="acme/web")
+    assert api.own_repo() == web.own_repo() == "acme/all"
+    assert api.apply(Join(id="api", repo="acme/all", group="deploy")).ticket.state == "running"
+    waiter = web.apply(Join(id="web", repo="acme/all", group="deploy")).ticket
+    assert (waiter.state, waiter.labels) == ("pending", {"repository": "acme/web"})
+    with pytest.raises(ForbiddenError, match="this token is for acme/all"):
+        web.apply(Join(id="past-the-lock", repo="acme/web", group="deploy"))
+    with pytest.raises(ForbiddenError):
+        web.apply(Finish(repo="acme/all", group="deploy", ticket="api", state="succeeded"))
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Move this process's clocks on."""
+
+    def move(seconds):
+        wall, monotonic = time.time, time.monotonic
+        monkeypatch.setattr(time, "time", lambda: wall() + seconds)
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + seconds)
+
+    return move
+
+
+def test_keys_are_fetched_sparingly_and_follow_the_issuer(later):
+    with Issuer() as issuer:
+        verifier = oidc.Verifier(oidc.Trust(issuer.url, AUDIENCE, ["acme"]))
+        issuer.life = 10**6
+        old, key = issuer.token(), new_key()
+        new = issuer.token("second", key)
+        issuer.is_down = True
+        with pytest.raises(StoreUnavailableError):
+            verifier.caller(old)
+        issuer.is_down = False
+        later(60)
+        assert verifier.caller(old).actor == "author"
+        for _ in range(3):
+            with pytest.raises(UnauthenticatedError):
+                verifier.caller(new)
+        assert issuer.key_requests == 1
+
+        issuer.keys["second"] = key
+        later(60)
+        assert verifier.caller(new).actor == "author"
+        del issuer.keys["first"]
+        issuer.is_down = True
+        later(4000)
+        assert verifier.caller(old).actor == "author"
+        issuer.is_down = False
+        later(60)
+        with pytest.raises(UnauthenticatedError):
+            verifier.caller(old)
+
+
+@pytest.fixture
+def runner(issuer, monkeypatch):
+    for name, value in (issuer.runner_environment() | {"ONELANE_OIDC_AUDIENCE": AUDIENCE}).items():
+        monkeypatch.setenv(name, value)
+    issuer.handed_out.clear()
+
+
+@pytest.mark.usefixtures("runner")
+def test_the_client_renews_early_and_outlasts_a_short_outage_of_the_issuer(server, issuer, monkeypatch, later):
+    store = HttpStore(server.url)
+    assert store.own_repo() == store.own_repo() == "acme/shop"
+    assert len(issuer.handed_out) == 1
+    monkeypatch.setattr(issuer, "is_down", True)
+    later(200)
+    assert store.own_repo() == "acme/shop"
+    later(200)
+    with pytest.raises(StoreUnavailableError, match="gave no identity token") as raised:
+        store.own_repo()
+    assert RUNNER_SECRET not in str(raised.value)
+
+
+@pytest.mark.usefixtures("runner")
+def test_the_client_tries_one_new_token_after_a_refusal(server, issuer, monkeypatch):
+    monkeypatch.setenv("ONELANE_OIDC_AUDIENCE", "https://another.example")
+    with pytest.raises(ForbiddenError, match=f"must be made for the audience {AUDIENCE}"):
+        HttpStore(server.url).own_repo()
+    assert len(issuer.handed_out) == 2
+
+
+@pytest.mark.usefixtures("runner")
+def test_a_job_without_the_permission_is_told_so(server, monkeypatch):
+    monkeypatch.delenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+    with pytest.raises(ForbiddenError, match="id-token: write"):
+        HttpStore(server.url).own_repo()
