@@ -145,7 +145,7 @@ class _Picture:
             if state in states:
                 label = f'<text class="tl-detail" x="{x + 28}" y="{y + 4}">{words}</text>'
                 shapes.append(f'<g class="tl-quiet">{_rectangle(state, x, y, 22, 10)}{label}</g>')
-                x += 34 + len(words) * (_CHAR - 1)
+                x += 34 + len(words) * _CHAR
         return shapes
 
 
