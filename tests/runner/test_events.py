@@ -1,0 +1,138 @@
+"""Which file runs, for which event, and what is refused before anything joins."""
+
+import json
+import os
+import re
+
+import pytest
+
+from tests.support import ROOT, onelane, until
+from tests.support.runs import read_lines, tickets
+from tests.support.shop import one_job
+
+REPORT = """
+on: {push: {}, pull_request: {}, schedule: [{cron: 0 0 * * *}], workflow_dispatch: {inputs: {n: {type: number}}}}
+jobs:
+  main: {steps: [{run: 'echo VERSION $GITHUB_EVENT_NAME $GITHUB_REF $GITHUB_SHA $GITHUB_HEAD_REF ${{ inputs.n }}'}]}
+"""
+
+
+def test_the_event_and_the_file_follow_the_checkout_and_the_options(shop):
+    first = shop.workflow(REPORT.replace("VERSION", "first"))
+    shop.git("tag", "--annotate", "--message", "v1", "v1")
+    shop.git("switch", "--quiet", "--create", "fix")
+    second = shop.workflow(REPORT.replace("VERSION", "second"))
+    shop.write(".github/workflows/ci.yml", REPORT.replace("VERSION", "edited"))
+    (shop.scene / "event.json").write_text(json.dumps({"number": 7, "pull_request": {"number": 7}}))
+
+    def seen(*options):
+        return shop.run(*options).stdout.removeprefix("[main] ").strip()
+
+    assert seen() == f"edited push refs/heads/fix {second}"
+    assert seen("--sha", "HEAD") == f"second push refs/heads/fix {second}"
+    assert seen("--ref", "v1") == f"first push refs/tags/v1 {first}"
+    assert seen("--event", "schedule") == f"first schedule refs/heads/main {first}"
+    assert (
+        seen("--event", "workflow_dispatch", "--input", "n=3") == f"edited workflow_dispatch refs/heads/fix {second} 3"
+    )
+    pull_request = seen("--event", "pull_request", "--payload", shop.scene / "event.json")
+    assert pull_request == f"edited pull_request refs/pull/7/merge {second} fix"
+    shop.git("switch", "--quiet", "--force", "main")
+    assert seen("--sha", second) == f"second push refs/heads/fix {second}"
+
+
+def test_a_path_works_from_any_folder_and_without_git(shop):
+    shop.workflow(one_job("- run: echo $GITHUB_REPOSITORY"))
+    assert onelane("workflow", "shop/.github/workflows/ci.yml", cwd=shop.scene).stdout == "[main] local/shop\n"
+    assert onelane("workflow", ".github/workflows/ci.yml", "-C", shop.root).stdout == "[main] local/shop\n"
+    (shop.temp / "loose.yml").write_text(one_job("- run: echo $GITHUB_REPOSITORY"))
+    assert onelane("workflow", "loose.yml", cwd=shop.temp).stdout == "[main] local/temp\n"
+
+
+def test_an_event_that_the_filters_drop_starts_no_run(shop):
+    before = shop.workflow("on: {push: {branches: [main], paths: [src/**]}}\njobs: {main: {steps: [{run: echo ran}]}}")
+    shop.write("notes.txt", "")
+    shop.commit()
+    for options in (["--ref", "other"], ["--before", before], ["--event", "release"]):
+        done = shop.run(*options)
+        assert (done.returncode, done.stdout) == (0, "")
+        assert "ci.yml does not run" in done.stderr
+    assert shop.run().stdout == "[main] ran\n"
+
+
+def test_the_documented_hook_deploys_a_push_to_a_bare_repository(shop):
+    bare = shop.scene / "shop.git"
+    shop.git("init", "--quiet", "--bare", bare)
+    hook = re.search(r"```sh\n(#!/bin/sh\n.*?)```", (ROOT / "docs/workflows.md").read_text(), re.DOTALL)[1]
+    (bare / "hooks/post-receive").write_text(hook)
+    (bare / "hooks/post-receive").chmod(0o755)
+    steps = """
+    - uses: actions/checkout@v4
+    - run: echo "$(git rev-parse HEAD) $GITHUB_REF [$(env | grep ^GIT_ || true)]" >> "$SCENE/log"; $WORK
+    """
+    workflow = one_job(steps, top="concurrency: production").replace("on: push", "on: {push: {branches: [main]}}")
+    pushed = shop.workflow(workflow, "deploy.yml")
+    shop.variables["NAME"] = "hook"
+    shop.git("push", "--quiet", bare, "main", "main:other")
+    shop.git("push", "--quiet", bare, ":other")
+    until(lambda: "start hook/main" in shop.log())  # The push has returned, and the deploy goes on.
+    (shop.scene / "hook.go").touch()
+    until(lambda: any(f"at {pushed[:7]}: success" in line for line in read_lines(bare / "onelane.log")))
+    assert shop.log()[0] == f"{pushed} refs/heads/main []"
+    [ticket] = tickets()
+    assert (ticket["repo"], ticket["commit"], ticket["generation"]) == ("local/shop", pushed, 1)
+
+
+GROUP = "concurrency: g"
+
+
+@pytest.mark.parametrize(
+    ("workflow", "options", "cause"),
+    [
+        ("on: push\njobs: [", [], r"ci.yml:\d+:\d+: "),
+        ("on: push\njobs: {a: {needs: b}, b: {needs: a}}", [], "cycle"),
+        ("on: push\njobs: {a: {uses: ./.github/workflows/gone.yml}}", [], "no such workflow"),
+        ("on: push\njobs: {a: {uses: o/r/.github/workflows/w.yml@v1}}", [], "in another repository"),
+        ("on: push\njobs: {a: {runs-on: x}}", [], "has no steps"),
+        ("on: workflow_dispatch\njobs: {a: {steps: [{run: x}]}}", [], "add --event workflow_dispatch"),
+        (one_job("- run: x", top="concurrency: ${{ github.head_ref }}"), [], r"ci.yml:2:14: .*nothing"),
+        (
+            one_job("- {name: Node, uses: actions/setup-node@v4}", top=GROUP),
+            [],
+            "step 'Node' .* needs act.*--skip-uses",
+        ),
+        (one_job("- {uses: actions/checkout@v4, with: {repository: a/b}}", top=GROUP), [], "step 1 .* needs act"),
+        (one_job("- run: x", "container: node", GROUP), [], "'container', which needs act"),
+        (one_job("- run: x\n- run: ${{ nonsense }}", top=GROUP), [], "Unrecognized named-value"),
+        (one_job("- name: nothing", top=GROUP), [], "either 'run' or 'uses'"),
+        (one_job("- run: x", top=GROUP), ["--sha", "f00d"], "no commit 'f00d'"),
+        (one_job("- run: x", top=GROUP), ["--sha", ""], "--sha is empty"),
+        (one_job("- run: x", top=GROUP), ["--event", "psuh"], "did you mean 'push'"),
+        (one_job("- run: x", top=GROUP), ["--input", "a=b"], "has no inputs"),
+        (one_job("- run: x", top=GROUP), ["--secret", "UNSET"], "which is not set"),
+        (one_job("- run: x", top=GROUP), ["--secret", "KEY=hunter2"], "only --secret KEY$"),
+        (one_job("- run: x", top=GROUP), ["--payload", ".github/workflows/ci.yml"], "is not JSON"),
+        (one_job("- run: x", top=GROUP), ["--priority", "99999999"], "priority must be from"),
+    ],
+)
+def test_what_cannot_run_is_refused_in_one_line_before_it_joins(shop, without_act, workflow, options, cause):
+    shop.workflow(workflow)
+    done = shop.run(*options)
+    assert (done.returncode, done.stdout) == (125, "")
+    [line] = done.stderr.splitlines()
+    assert re.search(cause, line)
+    assert tickets() == []
+    assert os.listdir(shop.temp) == []
+
+
+def test_skip_uses_leaves_steps_and_calls_out(shop, without_act):
+    shop.workflow("""
+    on: push
+    jobs:
+      scan: {uses: org/shared/.github/workflows/scan.yml@v1}
+      main:
+        needs: scan
+        steps: [{id: cache, uses: actions/cache@v4}, {run: "echo ${{ steps.cache.outcome }}"}]
+    """)
+    done = shop.run("--skip-uses", "actions/cache", "--skip-uses", "org/*")
+    assert (done.returncode, done.stdout) == (0, "[main] skipped\n")

@@ -1,0 +1,150 @@
+"""Runs against each other and against commands, on every store."""
+
+import json
+
+import pytest
+
+from onelane import settings
+from tests.support import onelane, until
+from tests.support.runs import tickets
+from tests.support.shop import conclusions, one_job
+
+WORK = "- run: $WORK"
+CLEAN_UP = f'{WORK}\n- {{if: always(), run: \'echo "always $NAME" >> "$SCENE/log"\'}}'
+
+
+@pytest.fixture(params=["sqlite", "postgres", "http"])
+def any_store(request, tmp_path, monkeypatch):
+    if request.param == "postgres":
+        from tests.support.postgres import shared
+
+        monkeypatch.setenv("ONELANE_STORE", shared().fresh_database())
+    if request.param != "http":
+        yield
+        return
+    from tests.support.server import Server
+
+    with Server(tmp_path / "served.db") as server:
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        yield
+
+
+def test_the_holder_finishes_the_middle_one_is_replaced_and_the_newest_runs_next(shop, any_store):
+    commit = shop.workflow(one_job(WORK, "concurrency: inner", "concurrency: deploy"))
+    first = shop.start("a").started()
+    middle = shop.start("b").waiting()
+    newest = shop.start("c").waiting().release()
+    assert middle.status() == 111
+    assert (first.release().status(), newest.status()) == (0, 0)
+    assert shop.log() == ["start a/main", "end a/main", "start c/main", "end c/main"]
+
+    run, job = newest.records()
+    assert f"replaced while waiting by ticket {run['id']}" in middle.output
+    assert (run["level"], job["level"], job["job"], job["inside"]) == ("run", "job", "main", [run["id"]])
+    for ticket in (run, job):
+        facts = [ticket[key] for key in ("state", "repo", "commit", "ref", "run_name", "run_id")]
+        assert facts == ["succeeded", "local/shop", commit, "refs/heads/main", "ci.yml", run["run_id"]]
+        assert ticket["actor"] and ticket["committed_at"]
+
+
+def test_a_nested_command_shares_the_store_and_its_deadlock_is_found(shop, any_store):
+    steps = """
+    - run: onelane run -g other -- true; echo "$ONELANE_GROUP $ONELANE_TICKET $ONELANE_FENCE"
+    - run: onelane run -g outer -- true
+    """
+    shop.workflow(one_job(steps, "concurrency: inner", "concurrency: outer"))
+    done = shop.run()
+    outer, inner, other, refused = tickets()
+    assert f"[main] inner {inner['id']} {inner['fence']}" in done.stdout
+    assert (other["repo"], other["inside"]) == ("local/shop", [outer["id"], inner["id"]])
+    assert (refused["cause"], outer["state"], done.returncode) == ("deadlock", "failed", 1)
+
+
+def test_cancel_in_progress_lets_always_steps_and_jobs_finish_before_the_next_start(shop):
+    workflow = one_job(CLEAN_UP, top="concurrency: {group: g, cancel-in-progress: true}")
+    shop.workflow(workflow + "\n  tidy: {needs: main, if: always(), steps: [{run: $WORK}]}")
+    first = shop.start("a").started()
+    second = shop.start("b").release().waiting()
+    assert (first.started("tidy").release().status(), second.status()) == (111, 0)
+    assert shop.log()[:5] == ["start a/main", "always a", "start a/tidy", "end a/tidy", "start b/main"]
+    assert conclusions(first.output) == {"main": "cancelled", "tidy": "success"}
+    assert first.records()[0]["cause"] == "superseded"
+
+
+def test_legs_of_one_group_arrive_in_order(shop):
+    shop.workflow(one_job(WORK, "concurrency: g\nstrategy: {matrix: {n: [1, 2, 3]}}"))
+    run = shop.start("a")
+    until(lambda: len(tickets()) == 3)
+    assert run.release().status() == 111
+    assert conclusions(run.output) == {"main (1)": "success", "main (2)": "cancelled", "main (3)": "success"}
+
+
+def test_a_job_in_its_runs_own_group_is_refused(shop):
+    shop.workflow(one_job(WORK, "concurrency: G", "concurrency: g"))
+    done = shop.run()
+    assert done.returncode == 113
+    assert "deadlock" in done.stderr
+
+
+def test_a_run_waits_for_a_command_as_long_as_it_is_told_to(shop, runs):
+    shop.workflow(one_job(WORK, top="concurrency: {group: deploy, queue: max}"))
+    command = runs.start("command", "--repo", "local/shop").started()
+    assert [shop.run("--wait", limit).returncode for limit in ("0", "0.1s")] == [113, 113]
+    usual = shop.start("usual").release().waiting()
+    hotfix = shop.start("hotfix", "--priority", 1).release().waiting()
+    assert (command.release().status(), usual.status(), hotfix.status()) == (0, 0, 0)
+    assert shop.log()[1::2] == ["end command", "end hotfix/main", "end usual/main"]
+
+
+def test_an_older_commit_is_stale_unless_it_is_a_rollback(shop):
+    older = shop.workflow(one_job("- run: echo $ONELANE_GENERATION", "environment: open", "concurrency: g"))
+    shop.commit()
+    assert shop.run("--generation", "git").stdout == "[main] 2\n"
+    assert shop.run("--generation", "git", "--sha", older).returncode == 112
+    assert shop.run().returncode == 113
+    assert shop.run("--generation", "git", "--sha", older, "--rollback").stdout == "[main] 1\n"
+    shop.git("switch", "--quiet", "--create", "hotfix")
+    shop.commit()
+    assert "not on the default branch" in shop.run("--generation", "git").stderr
+    assert shop.run("--generation", "git", "--override").returncode == 0
+
+
+def test_a_job_waits_at_its_environments_gate(shop):
+    shop.workflow(one_job("- run: echo deployed", "environment: production"))
+    rules = ["--repo", "local/shop", "--reviewer", settings.os_user(), "--branch", "main"]
+    assert onelane("environment", "set", "production", *rules).returncode == 0
+    assert shop.run("--ref", "other").returncode == 113
+    for verb, status in (("reject", 113), ("approve", 0)):
+        run = shop.start(verb).waiting()
+        assert onelane(verb, run.records()[0]["id"]).returncode == 0
+        assert (run.status(), "deployed" in run.output.split()) == (status, verb == "approve")
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("Production", 125), ("${{ matrix.to }}", 125), ("${{ github.ref_name }}", 0)]
+)
+def test_a_protected_environment_that_the_store_lacks_stops_the_run_before_it_joins(shop, name, status):
+    shop.write(".github/onelane.toml", '[environments.production]\nreviewers = ["release-team"]')
+    job = f"environment: {json.dumps(name)}\nstrategy: {{matrix: {{to: [production]}}}}"
+    shop.workflow(one_job("- run: 'true'", job, "concurrency: g"))
+    done = shop.run()
+    assert done.returncode == status
+    assert ("onelane environment set production" in done.stderr, tickets() == []) == (bool(status), bool(status))
+
+
+def test_a_job_that_runs_too_long_is_stopped_and_cleans_up(shop):
+    shop.workflow(one_job(CLEAN_UP, "timeout-minutes: 0.03\nconcurrency: g"))
+    run = shop.start("a")
+    assert run.status() == 124
+    assert shop.log()[-1] == "always a"
+    assert [(each["state"], each["cause"]) for each in run.records()] == [("timed_out", "timeout")]
+
+
+@pytest.mark.parametrize(("order", "status"), [("cancel", 111), ("cancel --force", 111), ("abandon", 114)])
+def test_a_person_stops_a_run(shop, order, status):
+    shop.workflow(one_job(CLEAN_UP, top="concurrency: g"))
+    run = shop.start("a").started()
+    assert onelane(*order.split(), run.records()[0]["id"]).returncode == 0
+    assert run.status() == status
+    assert shop.log() == ["start a/main", *["always a"] * (order == "cancel")]
