@@ -21,7 +21,7 @@ from onelane.store.postgres.wire import Wire
 FIND_TICKET = "SELECT body FROM onelane.live WHERE id = {0} UNION ALL SELECT body FROM onelane.history WHERE id = {0}"
 _FIND_ATTEMPT = "SELECT body FROM onelane.attempts WHERE request_id = {0} AND group_id = {1}"
 _LOAD = "SELECT * FROM onelane.load({}, {}, {}, {}, {}, {})"
-_RECALL_SECONDS = 1.0
+_RECALL_SECONDS = 30.0  # Beyond this, two clocks may have drifted too far for a write to be accepted.
 
 Found = dict[str | None, str | None]  # by id: a body, or None for a row that is known not to exist
 
@@ -62,7 +62,8 @@ class Memory:
         """Guess what a read would return, if that is likely to be right. Only a successful write confirms it."""
         then, heard_at = self._clock
         elapsed = time.monotonic() - heard_at
-        if self.undisturbed < 2 or elapsed > _RECALL_SECONDS:
+        # A wrong guess costs a round trip. A release is worth the risk sooner, because the next holder waits for it.
+        if self.undisturbed < (1 if isinstance(command, commands.Finish) else 2) or elapsed > _RECALL_SECONDS:
             return None
         tickets: Found = {command.id: None} if isinstance(command, commands.Join) else {}
         return Reading(wire, self, then + elapsed, tickets, {})
