@@ -1,0 +1,165 @@
+"""What a job's steps say of its work, apart from deploying."""
+
+from __future__ import annotations
+
+import re
+
+from onelane.check import shell
+from onelane.check.deploy_table import words_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from onelane.workflow.model import Job, Step, Workflow
+    from onelane.workflow.source import Place
+
+_TOOLS = frozenset(
+    [
+        "make",
+        "cmake",
+        "ninja",
+        "bazel",
+        "gradle",
+        "gradlew",
+        "mvn",
+        "mvnw",
+        "sbt",
+        "cargo",
+        "go",
+        "dotnet",
+        "msbuild",
+        "xcodebuild",
+        "nix",
+        "pytest",
+        "tox",
+        "nox",
+        "rspec",
+        "rake",
+        "jest",
+        "vitest",
+        "playwright",
+        "cypress",
+        "phpunit",
+        "npm",
+        "pnpm",
+        "yarn",
+        "bun",
+        "docker",
+    ]
+)
+_MINOR = frozenset(
+    [
+        "alert",
+        "annotate",
+        "check-all",
+        "comment",
+        "conclusion",
+        "coverage",
+        "finalize",
+        "finish",
+        "gate",
+        "green",
+        "notice",
+        "notification",
+        "notify",
+        "outcome",
+        "report",
+        "required",
+        "result",
+        "results",
+        "slack",
+        "status",
+        "success",
+        "summarize",
+        "summary",
+    ]
+)
+_CHANGES = ("event.before", "event.commits", "HEAD^", "HEAD~1")
+_CHANGE_ACTIONS = ("paths-filter", "changed-files", "changed-dirs", "changed-directories")
+_FRESHNESS = ("--is-ancestor", "ls-remote", "rev-parse origin/", "git/ref/heads", "git/refs/heads", "--generation")
+
+
+def title(job: Job) -> str:
+    return f"{job.id} {job.node.raw.get('name', '')}"
+
+
+def is_heavy(job: Job) -> bool:
+    """Whether it builds or tests, and so takes minutes, and not the same number each time."""
+    if job.uses:
+        return _builds(f"{job.id} {job.uses.rpartition('/')[2]}")
+    programs = (shell.program(words) for step in job.steps for words in shell.commands(step.script or ""))
+    actions = (step.uses.partition("@")[0].rpartition("/")[2] for step in job.steps if step.uses)
+    return any(program in _TOOLS or ("." in program and _builds(program)) for program in programs) or any(
+        map(_builds, actions)
+    )
+
+
+def _builds(name: str) -> bool:
+    return bool(words_of(name) & {"build", "builder", "compile", "test", "tests", "ci", "e2e"})
+
+
+def is_errand(job: Job) -> bool:
+    """Whether it does without the repository's files."""
+    return not (job.uses or any("checkout" in (step.uses or "") for step in job.steps) or is_heavy(job))
+
+
+def has_credentials(workflow: Workflow, job: Job) -> bool:
+    """Whether it has any way to change something beyond its own runner."""
+    text = str([job.node.raw, workflow.node.raw.get("env"), workflow.node.raw.get("permissions")])
+    return any(mark in text.replace("secrets.GITHUB_TOKEN", "") for mark in ("secrets.", "id-token", "self-hosted"))
+
+
+def is_minor(job: Job) -> bool:
+    """Whether it only tells of other jobs."""
+    return bool(job.needs and words_of(title(job)) & _MINOR)
+
+
+def is_clean_up(name: str) -> bool:
+    words = words_of(name)
+    return bool(words & {"cleanup", "clean", "teardown", "destroy", "delete", "remove", "stop", "undeploy", "unlock"})
+
+
+def is_rollback(name: str) -> bool:
+    return bool(words_of(name) & {"rollback", "revert", "hotfix"})
+
+
+def reads_event_in_env(workflow: Workflow) -> bool:
+    return "github.event." in str(workflow.node.raw.get("env"))
+
+
+def reads_event(job: Job) -> bool:
+    """Whether its work is about what the event names, and not a sweep that any later run repeats."""
+    text = str({key: value for key, value in job.node.raw.items() if key not in ("if", "concurrency")})
+    return bool(re.search(r"github\.(?:event\.(?!repo|action)|head_ref)|context\.(?:payload|issue)|EVENT_PATH", text))
+
+
+def reads_changes(job: Job) -> Place | None:
+    """Where it asks what this one push changed. One that names a base of its own may look further back."""
+    for step in job.steps:
+        if step.uses and any(action in step.uses for action in _CHANGE_ACTIONS) and not _has_own_base(step):
+            return step.node["uses"].place
+    text = str(job.node.raw)
+    mark = next((mark for mark in _CHANGES if mark in text and ("diff" in text or mark.startswith("event"))), None)
+    return job.node.source.find(f"github.{mark}" if mark.startswith("event") else mark, job.place) if mark else None
+
+
+def seeks_newest(job: Job, branch: str) -> bool:
+    """Whether it takes the branch's newest commit in the place of its own, or compares the two."""
+    checkouts = (step.get("with") for step in job.steps if "actions/checkout" in (step.uses or ""))
+    refs = {ref.raw for given in checkouts if given and (ref := given.get("ref")) and isinstance(ref.raw, str)}
+    moving = {branch, f"refs/heads/{branch}"}
+    if any(
+        ref in moving or re.search(r"github\.(?:ref|head_ref)|default_branch|head\.ref|head_branch", ref)
+        for ref in refs
+    ):
+        return True
+    return asks_if_newest(job)
+
+
+def asks_if_newest(job: Job) -> bool:
+    return any(mark in (step.script or "") for step in job.steps for mark in _FRESHNESS)
+
+
+def _has_own_base(step: Step) -> bool:
+    given = step.get("with")
+    bases = (given.get(key) for key in ("base", "base_sha", "since")) if given else ()
+    return any(base and "event.before" not in str(base.raw) for base in bases)
