@@ -1,6 +1,7 @@
 """Random histories with every option at once, judged by a record kept apart from the machine's own."""
 
 import itertools
+import random
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -11,38 +12,37 @@ from onelane.groups import commands
 from tests.groups.world import ADDRESS, World
 
 
-def rarely(*values, usual=None, odds=3):
-    return st.sampled_from([usual] * odds * len(values) + [*values])
-
-
-OPTIONS = st.fixed_dictionaries(
-    {
-        "policy": st.sampled_from(
-            [{}, {"queue": "single"}, {"queue": "single"}, {"queue": 2}, {"cancel_in_progress": True}]
-        ),
-        "limit": rarely(2, 3, usual=1, odds=1),
-        "priority": rarely(1, -1, usual=0, odds=2),
-        "uninterruptible": rarely(True, usual=False),
-        "urgency": rarely("override", "rollback"),
-        "hold_on_failure": rarely(True, usual=False, odds=5),
-        "no_wait": rarely(True, usual=False, odds=9),
-        "step": st.sampled_from([0, 1, -1, 2, 1, 0, None]),
-        "request_id": rarely("p", "q", odds=1),
-        "can_verify": st.booleans(),
-        "environment": rarely("production"),
-        "level": rarely("job", usual="command", odds=1),
-        "process": rarely(None, usual="here"),
-    }
-)
+# The first value of each is the default.
+CHOICES = {
+    "policy": [{}, {"queue": "single"}, {"queue": 2}, {"cancel_in_progress": True}, {"cancel_in_progress": True}],
+    "limit": [1, 2, 3],
+    "priority": [0, 0, 1, -1],
+    "uninterruptible": [False, True],
+    "urgency": [None, None, None, "override", "rollback"],
+    "hold_on_failure": [False, False, True],
+    "no_wait": [False, False, False, True],
+    "step": [None, 0, 0, 1, 1, 2, -1, -1],
+    "request_id": [None, "p", "q"],
+    "can_verify": [False, True],
+    "environment": [None, "production"],
+    "level": ["command", "job"],
+    "process": ["here", None],
+}
 PICK = st.integers(0, 50)
 
 
 class Histories(RuleBasedStateMachine):
-    @initialize(numbered=st.booleans(), wait=st.sampled_from([0, 30]))
-    def begin(self, numbered, wait):
+    @initialize(seed=st.integers())
+    def begin(self, seed):
+        """Each history leaves some options out: with all of them always on, few tickets would get far."""
+        self.random = random.Random(seed)
+        share = self.random.choice([0.5, 0.7, 1])
+        self.choices = {
+            name: values if self.random.random() < share else values[:1] for name, values in CHOICES.items()
+        }
+        wait = self.random.choice([0, 0, 30])
         self.world = World()
         self.world.protect(reviewers=["lead"], wait=wait)
-        self.numbered = numbered
         self.ids = (f"t{number}" for number in itertools.count())
         self.tickets = {}
         self.woken = set()
@@ -149,14 +149,15 @@ class Histories(RuleBasedStateMachine):
         if ticket:
             self.apply(kind(**ADDRESS, ticket=ticket.id, **fields))
 
-    @rule(arrivals=st.lists(OPTIONS, min_size=1, max_size=3))
-    def join(self, arrivals):
-        for options in map(dict, arrivals):
+    @rule(count=st.integers(1, 3))
+    def join(self, count):
+        for _ in range(count):
+            options = {name: self.random.choice(values) for name, values in self.choices.items()}
             policy, urgency, step = options.pop("policy"), options.pop("urgency"), options.pop("step")
             options.update({"queue": "single", **policy} if policy else {})
             options.update({urgency: True} if urgency else {})
             options["can_verify"] &= options["request_id"] is not None
-            generation = max(self.highest_started, 1) + step if self.numbered and step is not None else None
+            generation = max(self.highest_started, 1) + step if step is not None else None
             self.apply(commands.Join(**ADDRESS, id=next(self.ids), actor="dev", generation=generation, **options))
 
     @rule(index=PICK)
@@ -174,7 +175,8 @@ class Histories(RuleBasedStateMachine):
             assert group.hold, "no waiter is left behind in a free group"
             assert not any(waiter.override or waiter.rollback for waiter in group.queue), "no override is stranded"
         for holder in group.holders:
-            assert holder.started or holder.awaiting or holder.gate_due_at, "only a gate keeps a holder from starting"
+            timer_ends = (holder.gated_at or 0) + self.world.archive.known_environments[0].wait
+            assert holder.started or holder.awaiting or timer_ends > self.world.now, "only a gate delays a holder"
         assert all(self.tickets[ticket.follows].live for ticket in group.tickets if ticket.follows)
 
     @precondition(lambda self: self.world.group.holders)
@@ -199,7 +201,7 @@ class Histories(RuleBasedStateMachine):
                 assert self.tickets[ticket.id].holding, "asking a holder to stop never frees the group"
 
     @precondition(lambda self: any(ticket.awaiting for ticket in self.world.group.tickets))
-    @rule(index=PICK, approved=rarely(False, usual=True))
+    @rule(index=PICK, approved=st.sampled_from([True, True, True, False]))
     def review(self, index, approved):
         self.about(commands.Review, self.pick(index, lambda ticket: ticket.awaiting), actor="lead", approved=approved)
 
@@ -215,12 +217,29 @@ class Histories(RuleBasedStateMachine):
         else:
             self.apply(commands.Hold(**ADDRESS, actor="ops", reason="why", seconds=seconds, create=True))
 
+    @precondition(lambda self: self.highest_started >= 0)
+    @rule()
+    def raise_the_mark(self):
+        self.highest_started += 1
+        self.apply(commands.SetMark(**ADDRESS, actor="ops", generation=self.highest_started))
+
     @rule(seconds=st.sampled_from([1, 31, 100]))
     def let_time_pass(self, seconds):
         self.world.now += seconds
         self.apply(commands.Expire(**ADDRESS))
         due = (t.id for t in self.world.group.tickets if t.gate_due_at and t.gate_due_at <= self.world.now)
         self.woken.update(due)
+
+    @rule(rounds=st.integers(1, 6))
+    def carry_on(self, rounds):
+        """Ordinary life, so that histories go deep before a fault is tried."""
+        for _ in range(rounds):
+            self.join(self.random.randint(1, 2))
+            if self.random.random() < 0.1:
+                self.hold_or_resume(None)
+            self.review(self.random.randrange(50), approved=True)
+            self.answer_wake_ups()
+            self.finish(self.random.randrange(50), self.random.randrange(50))
 
     @invariant()
     def holders_keep_to_every_limit(self):
@@ -236,4 +255,4 @@ class Histories(RuleBasedStateMachine):
 
 
 TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=150, stateful_step_count=40)
+TestHistories.settings = settings(max_examples=200, stateful_step_count=30)

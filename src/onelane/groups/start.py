@@ -36,7 +36,7 @@ def take_turn(draft: Draft, ticket: Ticket) -> Ticket:
 def _give_back(draft: Draft, ticket: Ticket) -> Ticket:
     """Return to the queue a job that passed its gate during a hold: it must not keep an override out."""
     first_peer = next((waiter for waiter in draft.queue() if waiter.rank <= ticket.rank), None)
-    ticket = draft.move(ticket, PENDING, "passed its gate, but the group is on hold", holding=False)
+    ticket = draft.move(ticket, PENDING, "passed its gate, but the group is on hold", holding=False, gate_due_at=None)
     draft.place(ticket, before=first_peer)
     return ticket
 
