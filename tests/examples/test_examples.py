@@ -44,7 +44,7 @@ def test_the_examples_pass_check_but_for_the_rule_that_one_teaches(shop):
     assert clean.returncode == 0, clean.stdout
     teacher = shop.root / ".github/workflows/deploy-job-only.yml"
     teacher.write_text(teacher.read_text().replace("# onelane: ignore[out-of-order]", ""))
-    assert "out-of-order" in onelane("check", shop.root).stdout
+    assert "out-of-order" in onelane("check", shop.root, "--notes").stdout
 
 
 def test_the_commands_of_the_readme_work(shop):

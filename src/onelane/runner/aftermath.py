@@ -6,6 +6,8 @@ import os
 import shutil
 import sys
 
+from onelane.runner.act import containers
+
 
 def remove_folder(folder: str) -> None:
     """Some tools, such as Go, leave folders that not even their owner may write to."""
@@ -23,6 +25,7 @@ def main(folder: str, own_ticket: str) -> None:
     """Only a job's own ticket is reported: under its run's, another job may still be stopping."""
     from onelane.client.last_words import report_death
 
+    containers.remove_noted(folder, lambda _survivors: None)
     if own_ticket:
         report_death(own_ticket)
     remove_folder(folder)

@@ -27,6 +27,10 @@ def read_options(step: Step, contexts: dict[str, Any]) -> dict[str, str]:
     return {name.lower(): text for name, node in members.items() if (text := node.text(contexts).strip())}
 
 
+def is_own_repository(subject: Subject, options: dict[str, str]) -> bool:
+    return options.get("repository", subject.project.repo).casefold() == subject.project.repo.casefold()
+
+
 def destination(workspace: str, options: dict[str, str]) -> str:
     folder = os.path.realpath(os.path.join(workspace, options.get("path", ".")))
     if os.path.commonpath([folder, workspace]) != workspace:
@@ -37,7 +41,7 @@ def destination(workspace: str, options: dict[str, str]) -> str:
 def commands(subject: Subject, options: dict[str, str], folder: str) -> list[list[str]]:
     """Return the git commands that fill `folder`."""
     assert subject.git is not None
-    if options.get("repository", subject.project.repo).casefold() != subject.project.repo.casefold():
+    if not is_own_repository(subject, options):
         raise InputError(f"only {subject.project.repo} can be checked out here, not {options['repository']}")
     depth = options.get("fetch-depth", "1")
     if not (depth.isascii() and depth.isdigit()):

@@ -11,7 +11,9 @@ from dataclasses import replace
 from onelane.errors import OnelaneError
 from onelane.process import clock
 from onelane.process.watchdog import PACKAGES
-from onelane.runner import contexts
+from onelane.runner import contexts, preflight
+from onelane.runner.act import containers
+from onelane.runner.act.executor import ActExecutor
 from onelane.runner.aftermath import remove_folder
 from onelane.runner.builtin.steps import StepExecutor
 from onelane.runner.executor import Executor, Outcome, Site
@@ -80,6 +82,7 @@ class LiveJob:
             if self._processes:
                 self._processes.kill_leftovers()
             if folder:
+                containers.remove_noted(folder, self._report_survivors)
                 remove_folder(folder)
             if self._processes:
                 self._processes.close()
@@ -87,7 +90,9 @@ class LiveJob:
 
     def _execute(self, folder: str, run_folder: str, nesting: dict[str, str]) -> Outcome:
         plan, leg = self._plan, self.leg
-        processes = self._processes = Processes(self.tickets, plan.grace, self.log.masks)
+        needs_act = preflight.reason_for_act(plan, leg.job) is not None
+        grace = ActExecutor.GRACE if needs_act else plan.grace
+        processes = self._processes = Processes(self.tickets, grace, self.log.masks)
         processes.watchdog.on_survivors = self._report_survivors
         own = self.tickets[-1].claim.request if leg.hold else None
         aftermath = ["-P", "-m", "onelane.runner.aftermath", folder, own.id if own and not own.process else ""]
@@ -95,7 +100,7 @@ class LiveJob:
         processes.watchdog.leave_last_words([sys.executable, *aftermath], variables)
         values = contexts.for_steps(leg, plan.secrets)
         site = Site(plan, leg, values, nesting | self._ticket_variables(), folder, run_folder, processes, self.log)
-        self._executor = StepExecutor(site)
+        self._executor = ActExecutor(site) if needs_act else StepExecutor(site)
         return Outcome(CANCELLED) if self._is_stopped else self._executor.run()
 
     def _ticket_variables(self) -> dict[str, str]:

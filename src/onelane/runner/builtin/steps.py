@@ -16,10 +16,10 @@ from onelane.process import clock
 from onelane.runner import checkout
 from onelane.runner.builtin import shells
 from onelane.runner.builtin.hash_files import hash_files
-from onelane.runner.builtin.log_commands import LogCommands
 from onelane.runner.builtin.step_files import StepFiles
 from onelane.runner.contexts import github_variables, run_default, texts
 from onelane.runner.executor import Outcome, Site
+from onelane.runner.log_commands import LogCommands
 from onelane.workflow.expressions.values import to_number, truth
 from onelane.workflow.model import Step
 from onelane.workflow.progress import CANCELLED, FAILURE, SKIPPED, SUCCESS
