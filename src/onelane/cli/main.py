@@ -7,6 +7,7 @@ Only the module that was asked for is imported: start-up is most of what `onelan
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -116,4 +117,9 @@ def dispatch(argv: list[str]) -> int:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    sys.exit(dispatch(sys.argv[1:]))
+    gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
+    status = dispatch(sys.argv[1:])
+    if sys.argv[1:2] == ["run"]:
+        # All is closed and flushed, and tearing the interpreter down would take a core from the next holder.
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,76 @@
+"""make bench ARGS='uncontended hand_over --corpus FOLDER'"""
+
+import argparse
+import compileall
+import contextlib
+import functools
+import itertools
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import onelane
+from bench import locks, prediction, stores
+from tests.support.etcd import Etcd
+from tests.support.postgres import Postgres
+from tests.support.server import Server
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (
+        locks.uncontended,
+        locks.hand_over,
+        locks.slow_disk,
+        locks.killed_holder,
+        locks.idle_waiter,
+        stores.rate,
+        stores.long_history,
+        stores.server_memory,
+        prediction.check,
+        prediction.simulate,
+    )
+}
+
+
+class Rig(contextlib.ExitStack):
+    """A scratch folder, and servers that start when they are first needed."""
+
+    def __init__(self, corpus):
+        super().__init__()
+        self.corpus = corpus
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onelane-bench-")))
+        self._numbers = itertools.count()
+
+    def new_file(self):
+        return self.folder / f"store{next(self._numbers)}.db"
+
+    @functools.cached_property
+    def etcd(self):
+        return self.enter_context(Etcd())
+
+    @functools.cached_property
+    def postgres(self):
+        return self.enter_context(Postgres(durable=True))
+
+    @functools.cached_property
+    def server(self):
+        return self.enter_context(Server(self.new_file()))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"of {', '.join(MEASURES)} (default: all)")
+    parser.add_argument("--corpus", type=lambda text: Path(text).resolve(), help="a folder of repositories, for check")
+    arguments = parser.parse_args()
+    os.environ["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    compileall.compile_dir(os.path.dirname(onelane.__file__), quiet=1)  # as an installer does
+    print(f"{os.cpu_count()} {platform.machine()} cores, CPython {platform.python_version()}; medians")
+    for name in arguments.measures or MEASURES:
+        with Rig(arguments.corpus) as rig, contextlib.chdir(rig.folder):
+            MEASURES[name](rig)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""`check` beside the linters, and how `check` and `simulate` grow with their input."""
+
+import json
+import shutil
+import subprocess
+
+from bench.measure import interleave, process_time, report
+from tests.support import program
+
+FINDINGS = range(15)  # The linters exit with all sorts of statuses when they find something.
+WORKFLOW = """
+on: push
+concurrency: {group: 'ci-${{ github.ref }}'}
+jobs:
+  test: {runs-on: any, steps: [{run: make test}]}
+  deploy: {needs: test, runs-on: any, concurrency: {group: deploy, queue: max}, steps: [{run: ./deploy.sh}]}
+"""
+
+
+def _workflows(repository):
+    return [*(repository / ".github/workflows").iterdir()]
+
+
+def _check(repository):
+    return process_time(["onelane", "check"], (0, 1), cwd=repository)
+
+
+def check(rig):
+    if rig.corpus is None:
+        print("check: skipped; give --corpus, a folder of repositories")
+        return
+    by_size = sorted(rig.corpus.iterdir(), key=lambda each: (len(_workflows(each)), each.name))
+    linters = {
+        "zizmor": [program("zizmor"), "--offline", "."],
+        "jactionlint": [program("jactionlint"), "-shellcheck=", "-pyflakes="],
+        "actionlint": [program("actionlint"), "-shellcheck=", "-pyflakes="],
+    }
+    for which, source in (("median", by_size[len(by_size) // 2]), ("largest", by_size[-1])):
+        copy = shutil.copytree(source, rig.folder / which)
+        subprocess.run(["git", "init", "--quiet", copy], check=True)
+        contenders = {name: process_time(argv, FINDINGS, cwd=copy) for name, argv in linters.items()}
+        title = f"check, the {which} repository ({source.name}, {len(_workflows(source))} workflows)"
+        report(title, "ms", interleave({**contenders, "onelane": _check(copy)}, 11), "zizmor")
+
+    tenfold = shutil.copytree(copy, rig.folder / "tenfold")
+    for file in _workflows(copy):
+        for number in range(9):
+            shutil.copy(file, tenfold / ".github/workflows" / f"copy{number}-{file.name}")
+    contenders = {"once": _check(copy), "ten times": _check(tenfold)}
+    report("check, the largest repository with each workflow copied", "ms", interleave(contenders, 3), "once")
+
+
+def simulate(rig):
+    repository = rig.folder / "simulated"
+    (repository / ".github/workflows").mkdir(parents=True)
+    (repository / ".github/workflows/ci.yml").write_text(WORKFLOW)
+    contenders = {}
+    for count in (1000, 10_000):
+        events = [{"id": f"e{n}", "at": f"{n * 20}s", "on": "push", "ref": f"b{n % 7}"} for n in range(count)]
+        (scenario := repository / f"{count}.yml").write_text(json.dumps({"events": events}))
+        contenders[f"{count:,} runs"] = process_time(["onelane", "simulate", scenario, "-C", repository])
+    report("simulate, whole process", "ms", interleave(contenders, 3), "1,000 runs")

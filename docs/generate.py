@@ -1,0 +1,55 @@
+"""Write the parts of the manual that follow from the code: `make docs`."""
+
+import argparse
+from pathlib import Path
+
+from onelane.cli.main import SUMMARIES, load
+from onelane.groups.ticket import CAUSES, LIVE_STATES, TRANSITIONS
+
+MARKER = "<!-- `make docs` writes the rest from the code. -->\n"
+
+
+def _cell(text):
+    return text.replace("|", "\\|")
+
+
+def _option(action):
+    value = action.metavar or ("|".join(action.choices) if action.choices else action.dest.upper())
+    names = ", ".join(action.option_strings)
+    return names if action.nargs == 0 else f"{names} {value}".strip()
+
+
+def reference():
+    lines = ["", "| `cause` | |", "| --- | --- |", *(f"| `{cause}` | {meaning} |" for cause, meaning in CAUSES.items())]
+    lines += ["", "## Commands", "", "Each has its description and an example in `--help`."]
+    for name, summary in SUMMARIES.items():
+        actions = [action for action in load(name)[1]._actions if action.help != argparse.SUPPRESS][1:]
+        lines += ["", f"### onelane {name}", "", f"{summary[0].upper()}{summary[1:]}.", "", "| | |", "| --- | --- |"]
+        lines += [_cell(f"`{_option(a)}`\0{a.help or ''}").replace("\0", " | ").join(["| ", " |"]) for a in actions]
+    return lines
+
+
+def state_diagram():
+    """The final states are drawn as one box for each set of them that a live state can reach."""
+    lines, boxes = ["", "```mermaid", "stateDiagram-v2"], {}
+    for origin, targets in TRANSITIONS.items():
+        endings = ", ".join(target for target in targets if target not in LIVE_STATES)
+        box = boxes.setdefault(endings, f"ended{len(boxes) + 1}")
+        lines += [
+            f"    {origin or '[*]'} --> {to}" for to in (*targets, box) if to in (*LIVE_STATES, box) and to != origin
+        ]
+    return [*lines, *(f"    {box}: {endings}" for endings, box in boxes.items()), "```"]
+
+
+def pages():
+    """Return each generated page's path, and the text that it should have."""
+    made = {"reference.md": reference(), "architecture.md": state_diagram()}
+    paths = {Path(__file__).with_name(name): lines for name, lines in made.items()}
+    return {
+        path: path.read_text().partition(MARKER)[0] + MARKER + "\n".join([*made, ""]) for path, made in paths.items()
+    }
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text)
