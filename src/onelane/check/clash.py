@@ -83,7 +83,7 @@ class Clash:
     def judge(self) -> Verdict:
         if not self._can_happen() or self._is_deliberate() or not self.victim.tasks:
             return None
-        if not self.newcomer.plan.tasks:
+        if all(work.is_minor(task.job) for task in self.newcomer.plan.tasks) and not self._same_jobs:
             verdict = self._judge_noop()
         elif self.stops and self._interrupts():
             verdict = "interrupts-deploy", self._gravity_of_interruption()
@@ -120,6 +120,10 @@ class Clash:
         """A new commit on a pull request makes all work on the old one worthless."""
         return self.same_subject and self.newcomer.occasion.moves and self.newcomer.occasion.kind == PULL_REQUEST
 
+    @property
+    def _same_jobs(self) -> bool:
+        return [task.job for task in self.victim.plan.tasks] == [task.job for task in self.newcomer.plan.tasks]
+
     # What is lost
 
     @cached_property
@@ -128,7 +132,9 @@ class Clash:
         victim, newcomer = self.victim, self.newcomer
         if self.is_repeat or (self.same_workflow and self._outdates):
             return []
-        undone = [task for task, deploy in victim.deploys if not self._redoes(deploy)]
+        # Beside a deploy, a script that is merely named `publish` makes the image for it.
+        aims = [pair for pair in victim.deploys if pair[1].listed or pair[1].kind != PUBLISH] or victim.deploys
+        undone = [task for task, deploy in aims if not self._redoes(deploy)]
         if victim.deploys and not undone:
             return []  # The other jobs lead up to a deploy that is done anyway.
         if self.same_subject and victim.occasion.kind != QUEUE and not self.other_inputs:
@@ -285,7 +291,9 @@ class Clash:
     def _is_grave_cancellation(self) -> bool:
         first, second = self.victim.occasion, self.newcomer.occasion
         if first.manual and second.manual:
-            return self._goes_elsewhere or (bool(self.other_inputs) and not self.other_choice)
+            return self._goes_elsewhere or bool(
+                self.other_inputs and (self.deploy or any(map(work.names_a_change, self.other_inputs)))
+            )
         # What a push to a branch leaves undone, the next push does.
         return not (
             self.same_subject and self.same_workflow and first.moves and first.kind == BRANCH and not self.deploy
@@ -301,6 +309,8 @@ class Clash:
         if first is second or first.kind == QUEUE:
             return True
         if "schedule" in (first.on, second.on) and (self.same_subject or not self.name_separates):
+            return False
+        if first.moves and second.on == "repository_dispatch":
             return False
         if self.deploy or all(task.is_doubtful for task in self.lost):
             return bool(self.deploy)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onelane.check.finding import Finding, Label, Suspicion
+from onelane.check.finding import Finding, Label, Suspicion, sentence
 from onelane.check.occasions import QUEUE, TAG
 from onelane.check.stage import SOON, Stage, time_to_join, time_to_start
 
@@ -68,23 +68,21 @@ class Contest:
     def _story(self) -> list[str]:
         clash = self.clash
         victim, newcomer = clash.victim, clash.newcomer
-        second = "the same event" if victim.occasion is newcomer.occasion else newcomer.occasion.words
+        together = victim.occasion is newcomer.occasion
+        second = "the same event" if together else newcomer.occasion.words
         if clash.stops:
-            first = f"{sentence(victim.occasion.words)} starts {victim.plan.workflow.file}, which takes '{self.name}'"
-            busy = "" if victim.occasion is newcomer.occasion else f"While job '{clash.task.leg.label}' runs, "
+            busy = "" if together else f"while job '{clash.task.leg.label}' runs, "
             starts = "another run" if clash.same_workflow else newcomer.plan.workflow.file
+            taker = f"whose {victim.title}" if victim.leg else "which"
             return [
-                first + (f" for {victim.title}." if victim.leg else "."),
+                sentence(f"{victim.occasion.words} starts {victim.plan.workflow.file}, {taker} takes '{self.name}'."),
                 sentence(f"{busy}{second} starts {starts}, which asks for the same group and cancels it."),
             ]
-        waiter = f"{victim.title}{'' if victim.leg else ' too'}" if clash.is_repeat else victim.title
-        first_words = (
-            victim.occasion.again.words if self.holder_words == victim.occasion.words else victim.occasion.words
-        )
+        first = victim.occasion.again.words if self.holder_words == victim.occasion.words else victim.occasion.words
         second = "a third" if clash.is_repeat else second
         return [
-            f"The run for {self.holder_words} holds '{self.name}'. After {first_words}, {waiter} asks for it, and waits.",
-            f"A group keeps one waiter, so after {second}, {newcomer.title} takes its place, and it is cancelled.",
+            sentence(f"{self.holder_words} takes '{self.name}'. After {first}, {victim.title} waits for it."),
+            f"A group keeps one waiter, so after {second}, {'a new run' if clash.same_workflow else newcomer.title} takes that place.",
         ]
 
 
@@ -128,7 +126,3 @@ def name_labels(contest: Contest) -> list[Label]:
     empty = next((part for part in parts if part.term and not part.text), None)
     hint = f": {empty.source} is empty" if empty and len(empty.source) < 60 else ""
     return [Label(victim.place, f"'{contest.name}' for both{hint}")]
-
-
-def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]

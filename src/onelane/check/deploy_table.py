@@ -179,6 +179,7 @@ class Entry:
         self.what = what
         self.target = target
         self.listed = listed
+        self.says_deploy = "deploy" in what and "migrate" not in what
 
 
 def words_of(name: str) -> set[str]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from onelane.check import shell
+from onelane.check import shell, work
 from onelane.check.deploy_table import (
     APPLY,
-    DEPLOY,
     NONE,
     PARTS_OF_SITE,
+    PUBLISH,
     SITE,
     TEARDOWN,
     DeployTable,
@@ -34,18 +34,6 @@ if TYPE_CHECKING:
 
 _DRY_FLAGS = ("--dry-run", "--dryrun", "--what-if", "--noop", "--check", "--snapshot", "--help", "--preview-only")
 _DRY_NAMES = ("dryrun", "whatif", "planonly")
-_THROWAWAY = (
-    "kind-action",
-    "make kind",
-    "ind cluster",
-    "kind create cluster",
-    "setup-kind",
-    "minikube",
-    "k3s",
-    "k3d",
-    "microk8s",
-    "localstack",
-)
 _LOCKS = ("turnstyle", "mutex", "workflow-queue", "github/lock", "branch-deploy", "cancel-workflow")
 _PLACES = ("publish_branch", "branch", "target_branch", "external_repository", "repository-name", "repo")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
@@ -122,8 +110,8 @@ class Deploys:
             entry = None if job.callee else self.table.action(job.uses)
             return [_Candidate(entry, None)] if entry and entry.kind != NONE else []
         found = [each for step in self._hinted_steps(job) for each in self._in_step(step)]
-        if found and (job.get("services") or any(mark in str(job.node.raw["steps"]) for mark in _THROWAWAY)):
-            found = [each for each in found if job.environment or each.entry.kind not in (APPLY, DEPLOY, TEARDOWN)]
+        if found and work.is_trial(job):
+            found = [each for each in found if each.entry.kind in (SITE, PUBLISH) or each.entry.says_deploy]
         elif not found and job.environment and (entry := guess(job.id, f"the job {job.id}")):
             # An environment with a job of that name, but not one that only holds secrets or an approval.
             does_more = any(step.uses or not _only_talks(step.script or "") for step in job.steps)
@@ -176,6 +164,8 @@ class _Evaluation:
         flags = " ".join([*arguments, *map(to_text, given.values())]).replace("«", " «").split()
         if _says_dry(given) or _says_dry(self.contexts["env"]) or any(map(_is_dry_flag, flags)):
             return None
+        if self.candidate.entry.what == "aws s3 sync" and not _uploads(shell.operands(arguments)[3:]):
+            return None
         identity = [word for word in arguments if not word.startswith("-") or "=" in word] if words else _pairs(given)
         place = self._place()
         deploy = Deploy(
@@ -225,6 +215,10 @@ class _Evaluation:
 
 def _only_talks(script: str) -> bool:
     return all(words[0] in ("echo", "printf", "true", ":", "exit") for words in shell.commands(script))
+
+
+def _uploads(destinations: list[str]) -> bool:
+    return any(word.startswith("s3://") and "cache" not in word.lower() for word in destinations)
 
 
 def _pairs(values: dict[str, Any]) -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from onelane.check.finding import ERROR, WARNING
 from onelane.check.report.text import count, wrap
 from onelane.check.survey import Survey
@@ -65,7 +67,12 @@ class _Page:
         for plan, seats in reached.items():
             alike.setdefault((*self._names(seats), _policy(seats[0])), []).append(plan)
         policy = None
+        shown = set()
         for plans in alike.values():
+            kinds = {re.sub(r"\d", "", plan.occasion.words) + plan.workflow.path for plan in plans}
+            if kinds <= shown:
+                continue  # A second pull request or tag, with a name of its own.
+            shown |= kinds
             seats = reached[plans[0]]
             self._add_heading(workflow, plans)
             self._add_names(seats)

@@ -95,3 +95,7 @@ class Suspicion:
         self.severity = severity
         self.causes = causes
         self.confirm = confirm
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]

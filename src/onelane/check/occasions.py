@@ -52,6 +52,21 @@ class Occasion:
         self.moves, self.repeats, self.closes, self.rare = (t in traits for t in ("moves", "repeats", "closes", "rare"))
         self.serial = 1
 
+    @property
+    def run_words(self) -> str:
+        return self.words if " run" in self.words[:16] else f"the run for {self.words}"
+
+    @property
+    def twice(self) -> str:
+        """The words for two of them."""
+        plural = re.sub(
+            r"\b(?:(push|success)|run|event|start|failure)\b",
+            lambda m: m[0] + ("es" if m[1] else "s"),
+            self.words,
+            count=1,
+        )
+        return f"two {plural.partition(' ')[2]}"
+
     @cached_property
     def again(self) -> Occasion:
         """The same once more, on a new commit if it brings one."""
@@ -260,7 +275,7 @@ class Occasions:
                         **({"conclusion": "failure"} if failed else {}),
                     }
                     about = f"on {branch}" if not more else f"for pull request #{subject[1]}"
-                    words = f"a {'failed ' * failed}run of '{upstream.name}' {about}"
+                    words = f"a {'failure' if failed else 'success' if action == 'completed' else 'start'} of '{upstream.name}' {about}"
                     traits = "moves repeats" if event in ("push", own) else ""
                     spec = {"action": action, "ref": branch, "payload": {"workflow_run": run}}
                     yield self._make("workflow_run", words, subject, traits, **spec)
@@ -273,8 +288,11 @@ class Occasions:
     def _by_name(self) -> dict[str, Workflow]:
         return {workflow.name.lower(): workflow for workflow in self.project.workflows.values()}
 
+    def named(self, name: str) -> Workflow:
+        return self._by_name[name.lower()]
+
     def _followed(self, trigger: Trigger) -> list[Workflow]:
-        return [self._by_name[name.lower()] for name in trigger.workflows if name.lower() in self._by_name]
+        return [self.named(name) for name in trigger.workflows if name.lower() in self._by_name]
 
     def _others(self, workflow: Workflow, trigger: Trigger) -> Iterator[Occasion]:
         for action in trigger.types[:_VARIANTS_MAX] or (None,):

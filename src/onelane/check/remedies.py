@@ -109,7 +109,7 @@ def hoist(seats: list[Seat]) -> list[Edit]:
         removals = [edit for each in dict.fromkeys(seat.block for seat in seats) for edit in edits.remove(each.node)]
         return edits.set_on_workflow(plan.workflow, members) + removals
     alike = [each for each in joining if (each.occasion.kind == PULL_REQUEST) == (plan.occasion.kind == PULL_REQUEST)]
-    return lock_runs(alike, cancel=seats[0].cancels)
+    return lock_runs(joining if seats[0].cancels else alike, cancel=seats[0].cancels)
 
 
 def lock_runs(plans: list[Plan], name: str = "", *, cancel: bool = False) -> list[Edit]:

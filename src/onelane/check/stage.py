@@ -76,6 +76,11 @@ class Stage:
         self.actors.append(Actor(self, plan, event, at))
         return self.actors[-1]
 
+    def follow(self, leader: Actor, plan: Plan) -> Actor:
+        """Add the run that `workflow_run` starts after another."""
+        self.actors.append(Actor(self, plan, leader.event, leader.at))
+        return self.actors[-1]
+
     def cancel(self, actor: Actor, at: float) -> None:
         self.events.append({"at": format_duration(at), "cancel": actor.key})
 

@@ -73,6 +73,10 @@ _MINOR = frozenset(
         "summary",
     ]
 )
+_THROWAWAY = (
+    "kind-action", "kind create", "kind cluster", "make kind", "setup-kind", "minikube", "k3s", "k3d", "microk8s",
+    "localstack", "localhost", "sqlite", "pytest", "rspec", "phpunit", "manage.py test", "rails test",
+)  # fmt: skip
 _CHANGES = ("event.before", "event.commits", "HEAD^", "HEAD~1")
 _CHANGE_ACTIONS = ("paths-filter", "changed-files", "changed-dirs", "changed-directories")
 _FRESHNESS = ("--is-ancestor", "ls-remote", "rev-parse origin/", "git/ref/heads", "git/refs/heads", "--generation")
@@ -116,6 +120,20 @@ def is_minor(job: Job) -> bool:
 def is_clean_up(name: str) -> bool:
     words = words_of(name)
     return bool(words & {"cleanup", "clean", "teardown", "destroy", "delete", "remove", "stop", "undeploy", "unlock"})
+
+
+def names_a_change(name: str) -> bool:
+    """Whether an input of this name says which pull request, issue or branch a run is for."""
+    return bool(words_of(name) & {"pr", "pull", "issue", "number", "branch"})
+
+
+def is_trial(job: Job) -> bool:
+    """Whether whatever it installs or migrates is there only for its own tests."""
+    words, steps = words_of(title(job)), str(job.node.raw.get("steps")).lower()
+    if job.environment or words & {"deploy", "apply", "release"}:
+        return False
+    named = words & {"test", "tests", "e2e", "integration", "benchmark", "bench", "smoke", "lint", "check"}
+    return bool(named or job.get("services")) or any(mark in steps for mark in _THROWAWAY)
 
 
 def is_rollback(name: str) -> bool:

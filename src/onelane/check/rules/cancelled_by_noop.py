@@ -29,8 +29,8 @@ def _tell(contest: Contest) -> Finding:
     labels = name_labels(contest) + [
         Label(guard.key_place, "this is looked at only afterwards") for guard in guards[:1]
     ]
-    message = f"{newcomer.occasion.words} {contest.verb} the run for {victim.occasion.words}, and then does nothing"
-    consequence = "Every job of the new run is skipped, so the work is never done, and nothing turns red."
+    message = f"{newcomer.occasion.words} {contest.verb} {victim.occasion.run_words}, and then does nothing"
+    consequence = "The new run skips its jobs, so the work is never done, and nothing turns red."
     return contest.finding(message, labels, consequence, _fix(newcomer))
 
 

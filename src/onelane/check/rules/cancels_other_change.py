@@ -32,7 +32,7 @@ def _tell(contest: Contest) -> Finding:
         labels += [Label(job.condition.key_place, "this keeps it out of the new run")] if job.condition else []
     else:
         consequence = f"The new run is about something else, so job '{clash.task.leg.label}' is left undone."
-    return contest.finding(f"{second.words} {contest.verb} the run for {first.words}", labels, consequence, _fix(clash))
+    return contest.finding(f"{second.words} {contest.verb} {first.run_words}", labels, consequence, _fix(clash))
 
 
 def _fix(clash: Clash) -> Fix:

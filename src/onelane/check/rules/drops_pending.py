@@ -33,7 +33,7 @@ def _tell(contest: Contest) -> Finding:
     labels = [Label(victim.place, f"'{contest.name}' keeps only its newest waiter")]
     labels += [Label(newcomer.place, "this is the same group")]
     fix = remedies.keep_every_waiter(victim.plan.survey, sharing_blocks(clash))
-    message = f"{newcomer.occasion.words} replaces the waiting run for {victim.occasion.words}"
+    message = f"{newcomer.occasion.words} replaces {victim.occasion.run_words} in the queue"
     if clash.is_repeat and clash.changes:
         message = "of three quick pushes, the second one's changes are never handled"
         consequence = "The third run looks only at what its own push changed."
@@ -46,7 +46,7 @@ def _tell(contest: Contest) -> Finding:
             edits.rename(victim.block, remedies.braces("github.event_name == 'push' && github.sha || ''")),
         )
     elif clash.deploy:
-        consequence = f"The new run does other work, so this {clash.deploy.title} never happens."
+        consequence = f"The new run does other work, and the one that it replaces never gets to {clash.deploy.title}."
         labels.append(Label(clash.deploy.place, "this is dropped"))
     else:
         consequence = f"The new run does other work, so job '{clash.task.leg.label}' is left undone."

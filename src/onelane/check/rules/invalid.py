@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 from onelane.check import edits, remedies
-from onelane.check.contest import suspicions
+from onelane.check.contest import name_labels, sharing_blocks, suspicions
 from onelane.check.finding import ERROR, NOTE, WARNING, Finding, Fix, Label, Suspicion
 from onelane.check.rules import cancels_sibling
 from onelane.check.slips import repaired
@@ -109,16 +109,15 @@ def _fix_failure(plan: Plan, block: Concurrency, error: SourceError) -> Fix:
 
 
 def _tell_collision(contest: Contest) -> Finding:
-    victim, newcomer, slip = contest.clash.victim, contest.clash.newcomer, contest.clash.slip
-    assert slip is not None
-    labels = [Label(victim.place, f"this is '{contest.name}' for both"), Label(newcomer.place, "and so is this")]
-    consequence = f"Job '{contest.clash.task.leg.label}' is left undone."
-    return contest.finding(
-        f"{slip.problem}, so unrelated runs share one group",
-        labels,
-        consequence,
-        _repair(victim.plan.survey, victim.block, newcomer.block),
-    )
+    clash = contest.clash
+    assert clash.slip is not None
+    blocks = sharing_blocks(clash)
+    labels = name_labels(contest) + [Label(block.group.key_place, "and this") for block in blocks[2:]]
+    message = f"{clash.slip.problem}, so unrelated runs share one group"
+    fix = _repair(clash.victim.plan.survey, *blocks)
+    finding = contest.finding(message, labels, f"Job '{clash.task.leg.label}' is left undone.", fix)
+    finding.covers = blocks
+    return finding
 
 
 def _confirm_siblings(survey: Survey, siblings: cancels_sibling.Siblings) -> Finding | None:

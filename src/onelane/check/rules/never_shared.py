@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 from onelane.check import edits, remedies, work
-from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion
+from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
 from onelane.check.occasions import PULL_REQUEST
 from onelane.check.stage import SOON, Stage, time_to_start
 
@@ -86,7 +86,7 @@ def _confirm(seat: Seat) -> Finding | None:
     stage, scenario = played
     one, two = (actor.name(seat) for actor in stage.actors)
     story = [
-        f"The run for {seat.occasion.words} takes '{one}', and the next one '{two}'.",
+        f"{sentence(seat.occasion.run_words)} takes '{one}', and the next one '{two}'.",
         "They never meet, so " + ("the outdated run goes on to its end." if seat.cancels else "they run side by side."),
     ]
     name = edits.members_of(seat.block)["group"]
@@ -119,7 +119,7 @@ def _confirm_clean_up(clean_up: Seat, preview: Seat) -> Finding | None:
         Label(preview.place, f"the deploy is in '{preview.name}'"),
     ]
     story = [
-        f"{preview.occasion.words.capitalize()} starts {preview.plan.workflow.file}, which deploys.",
+        f"{sentence(preview.occasion.words)} starts {preview.plan.workflow.file}, which deploys.",
         f"Meanwhile {clean_up.occasion.words} starts the clean-up, under a name that no other run has.",
         "It neither waits for the deploy nor stops it, so what the deploy makes afterwards stays.",
     ]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from onelane.check import edits, remedies, work
 from onelane.check.deploy_table import APPLY, PUBLISH, TEARDOWN
-from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion
-from onelane.check.occasions import PULL_REQUEST
+from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
+from onelane.check.occasions import BRANCH, PULL_REQUEST
 from onelane.check.stage import LONG, SOON, Stage
 
 TYPE_CHECKING = False
@@ -22,6 +23,7 @@ _SHARERS_MAX = 100
 
 
 def suspect(survey: Survey) -> Iterator[Suspicion]:
+    yield from _late_followers(survey)
     judged = set()
     for seat in survey.seats:
         occasion, causes = seat.occasion, (seat.block, seat.plan.workflow)
@@ -37,6 +39,34 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
             for slow in _slowest(seat):
                 severity = WARNING if work.is_heavy(slow.job) else NOTE
                 yield Suspicion(severity, causes, partial(_confirm_revival, seat, slow, clean_up))
+
+
+def _late_followers(survey: Survey) -> Iterator[Suspicion]:
+    """A workflow that deploys the commit of the run that it follows gets commits in the order in which those end."""
+    for seat in survey.seats:
+        occasion, workflow = seat.occasion, seat.plan.workflow
+        if (
+            occasion.on != "workflow_run"
+            or occasion.kind != BRANCH
+            or not re.search(r"workflow_run\.(?:head_sha|id)", str(workflow.node.raw["jobs"]))
+        ):
+            continue
+        if any(work.asks_if_newest(task.job) for task in seat.plan.tasks) or not (
+            seat.is_shared_with_twin and occasion.moves
+        ):
+            continue
+        upstream = survey.occasions.named(occasion.event.read("workflow_run.name"))
+        found = _gravity(seat)
+        for plan in survey.plans_of(upstream) if found and found[1] and upstream in survey.workflows else ():
+            slow = next((task for task in plan.tasks if work.is_heavy(task.job)), None)
+            if (
+                found
+                and slow
+                and plan.occasion.on == "push"
+                and plan.occasion.subject == occasion.subject
+                and not any(map(_orders, slow.seats))
+            ):
+                yield Suspicion(found[0], (seat.block, workflow), partial(_confirm_older_last, seat, slow, found[1]))
 
 
 def _orders(seat: Seat) -> bool:
@@ -82,8 +112,10 @@ def _removes(seat: Seat) -> bool:
 def _confirm_older_last(seat: Seat, slow: Task, deploy: Deploy | None) -> Finding | None:
     task = next((task for task, each in seat.deploys if each is deploy), seat.tasks[0])
     stage = Stage()
-    older = stage.enter(seat.plan, slow=slow)
-    newer = stage.enter(seat.plan, SOON, slow=None if deploy else task, lasting=2 * LONG)
+    older = stage.enter(slow.plan, slow=slow)
+    newer = stage.enter(slow.plan, SOON, slow=None if deploy else task, lasting=2 * LONG)
+    if slow.plan is not seat.plan:
+        older, newer = stage.follow(older, seat.plan), stage.follow(newer, seat.plan)
     stage.play()
     first, second, ticket = newer.job(task), older.job(task), newer.ticket(seat)
     if not (first and second and ticket and second.status == "success"):
@@ -92,7 +124,7 @@ def _confirm_older_last(seat: Seat, slow: Task, deploy: Deploy | None) -> Findin
         Label(seat.place, f"a run asks for '{ticket.group}' only after its earlier jobs"),
         Label(slow.job.place, "this may take longer for the older commit"),
     ]
-    story = [f"{seat.occasion.words.capitalize()} is soon followed by another, whose '{slow.leg.label}' ends first."]
+    story = [f"{sentence(slow.plan.occasion.words)} is soon followed by another, whose '{slow.leg.label}' ends first."]
     if deploy and first.status == "success" and (first.ended or 0) <= (second.started or 0):
         message = "an older commit can be deployed over a newer one"
         story += [
@@ -108,7 +140,8 @@ def _confirm_older_last(seat: Seat, slow: Task, deploy: Deploy | None) -> Findin
         ]
     else:
         return None
-    fix = Fix("take a group when the run starts, which keeps the commits in order", remedies.hoist([seat]))
+    changes = remedies.hoist([seat]) if slow.plan is seat.plan else remedies.lock_runs([slow.plan])
+    fix = Fix("take a group when the run starts, which keeps the commits in order", changes)
     return Finding(message, labels, story, fix, stage.scenario(first, second, times=True))
 
 
@@ -127,7 +160,7 @@ def _confirm_revival(seat: Seat, slow: Task, clean_up: Seat) -> Finding | None:
         Label(clean_up.place, "so the clean-up can come first"),
     ]
     story = [
-        f"{seat.occasion.words.capitalize()} starts {seat.plan.workflow.file}, which begins with '{slow.leg.label}'.",
+        f"{sentence(seat.occasion.words)} starts {seat.plan.workflow.file}, which begins with '{slow.leg.label}'.",
         f"Meanwhile {clean_up.occasion.words} starts {clean_up.plan.workflow.file}, which finds the group free, and cleans up.",
         f"Then '{seat.label}' runs, and what it makes is never removed.",
     ]

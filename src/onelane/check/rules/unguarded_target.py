@@ -6,10 +6,9 @@ import re
 from functools import partial
 
 from onelane.check import remedies
-from onelane.check.contest import sentence
 from onelane.check.deploy_table import APPLY, PUBLISH, TEARDOWN
 from onelane.check.deploys import takes_own_lock
-from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion
+from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
 from onelane.check.occasions import BRANCH, PULL_REQUEST, QUEUE
 from onelane.check.stage import SOON, Stage, time_to_start
 
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from onelane.check.occasions import Occasion
     from onelane.check.plan import Plan, Task
     from onelane.check.survey import Survey
+    from onelane.workflow.model import Job, Workflow
 
     Writer = tuple[Task, Deploy]
 
@@ -29,17 +29,19 @@ _RIVALS_MAX = 12
 
 def suspect(survey: Survey) -> Iterator[Suspicion]:
     by_target: dict[object, list[Writer]] = {}
+    by_job: dict[Job, list[Writer]] = {}
     for plan in survey.plans:
         for task, deploy in _writers(plan):
             by_target.setdefault(deploy.target, []).append((task, deploy))
-    for writers in by_target.values():
+            by_job.setdefault(task.job, []).append((task, deploy))
+    for target, writers in by_target.items():
         writers.sort(key=lambda writer: not writer[0].plan.occasion.moves)
         for index, first in enumerate(writers):
             for second in [*_repeat_of(first), *writers[index + 1 : index + 1 + _RIVALS_MAX]]:
                 if severity := _gravity(first, second):
-                    loose = min(first, second, key=lambda writer: len(writer[0].seats))
-                    causes = (loose[0].plan.workflow, loose[1].place.path)
-                    yield Suspicion(severity, causes, partial(_confirm, first, second))
+                    loose = min(first, second, key=lambda writer: len(writer[0].seats))[0]
+                    causes = (loose.plan.workflow, loose.leg.frame.workflow, target)
+                    yield Suspicion(severity, causes, partial(_confirm, first, second, writers, by_job[loose.job]))
 
 
 def _writers(plan: Plan) -> Iterator[Writer]:
@@ -83,7 +85,7 @@ def _gravity(first: Writer, second: Writer) -> str | None:
     return WARNING if (pushed or forgotten) and deploy.kind != TEARDOWN else NOTE
 
 
-def _confirm(first: Writer, second: Writer) -> Finding | None:
+def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list[Writer]) -> Finding | None:
     (task, deploy), (other, rival) = first, second
     stage = Stage()
     lead = time_to_start(other) - time_to_start(task)
@@ -119,50 +121,36 @@ def _confirm(first: Writer, second: Writer) -> Finding | None:
     ]
     act = f"change {deploy.words}" if deploy.named else f"run {deploy.title}"
     message = f"{_both(task.plan.occasion, other.plan.occasion)} can {act} at the same time"
-    return Finding(message, labels, story, _fix(first, second), stage.scenario(a, b, times=True))
+    fix = _fix(task.plan, [each for each, _ in writers], [each for each, _ in callers])
+    return Finding(message, labels, story, fix, stage.scenario(a, b, times=True))
 
 
 def _both(one: Occasion, two: Occasion) -> str:
-    if one.spec is not two.spec:
-        return f"{one.words} and {two.words}"
     if one is two:
         return f"two workflows that start on {one.words}"
-    return "two " + re.sub(
-        r"\b(?:(push)|(run|event))\b", lambda m: "pushes" if m[1] else f"{m[2]}s", one.words.partition(" ")[2], count=1
-    )
+    return one.twice if one.spec is two.spec else f"{one.words} and {two.words}"
 
 
-def _fix(first: Writer, second: Writer) -> Fix:
-    loose, other = sorted((first[0], second[0]), key=lambda task: len(task.seats))
-    survey, preview = loose.plan.survey, loose.plan.occasion.kind == PULL_REQUEST
-    workflows = dict.fromkeys((loose.plan.workflow, other.plan.workflow))
-    guard = next((seat for seat in other.seats if seat.is_shared_with_twin and not seat.cancels), None)
+def _fix(example: Plan, writers: list[Task], callers: list[Task]) -> Fix:
+    """All who write to the target get one group. Other callers of the same job have the same fault, and get theirs."""
+    survey, preview = example.survey, example.occasion.kind == PULL_REQUEST
+
+    def deploying(workflow: Workflow) -> list[Plan]:
+        plans = (plan for plan in survey.plans_of(workflow) if plan.deploys and not plan.occasion.rare)
+        return [plan for plan in plans if (plan.occasion.kind == PULL_REQUEST) == preview]
+
+    writers = [task for task in writers if (task.plan.occasion.kind == PULL_REQUEST) == preview]
+    workflows = dict.fromkeys(task.plan.workflow for task in writers)
     name, changes = "", []
     if len(workflows) > 1:
-        name = f"deploy-{remedies.stem(other.plan.workflow.path)}"
-        if (
-            guard
-            and "«" not in guard.name
-            and not any(seat.block.group.is_dynamic and seat is guard for seat in other.seats)
-        ):
-            name = guard.name
-            del workflows[other.plan.workflow]
-            changes = remedies.keep_every_waiter(survey, [guard.block]).edits
-    elif loose.leg.frame.caller:  # Each caller of the same job has the same fault.
-        callers = (
-            plan for plan in survey.plans if plan.occasion.moves and plan.occasion.kind == loose.plan.occasion.kind
-        )
-        workflows.update(
-            (plan.workflow, None)
-            for plan in callers
-            for task, _ in plan.deploys
-            if task.job is loose.job and not task.seats
-        )
-    for workflow in workflows:
-        plans = [
-            plan
-            for plan in survey.plans_of(workflow)
-            if plan.deploys and (plan.occasion.kind == PULL_REQUEST) == preview
-        ]
-        changes += remedies.lock_runs(plans, name)
+        guards = [seat for task in writers for seat in task.seats if not (seat.block.group.is_dynamic or seat.cancels)]
+        name = guards[0].name if guards else f"deploy-{remedies.stem(example.workflow.path)}"
+        name += f"-{remedies.braces(remedies.NUMBER)}" * preview
+        guarded = [seat for seat in guards if seat.name == name]
+        changes = remedies.keep_every_waiter(survey, dict.fromkeys(seat.block for seat in guarded)).edits
+        for seat in guarded:
+            workflows.pop(seat.plan.workflow, None)
+    names = {task.plan.workflow: "" for task in callers if task.plan.occasion.moves and not task.seats}
+    for workflow, own_name in (names | dict.fromkeys(workflows, name)).items():
+        changes += remedies.lock_runs(plans, own_name) if (plans := deploying(workflow)) else []
     return Fix("make the runs that deploy take turns in one group", changes)
