@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onelane.check.finding import Finding, Label, Suspicion, sentence
-from onelane.check.occasions import QUEUE, TAG
+from onelane.check.occasion import QUEUE, TAG
 from onelane.check.stage import SOON, Stage, time_to_join, time_to_start
 
 TYPE_CHECKING = False
@@ -49,7 +49,7 @@ class Contest:
     def _bring_newcomer(self, ready: float) -> Actor:
         victim, newcomer = self.clash.victim, self.clash.newcomer
         at = max(self.victim.at, ready + SOON - time_to_join(newcomer))
-        together = victim.occasion is newcomer.occasion or (self.clash.same_subject and victim.occasion.kind == QUEUE)
+        together = self.clash.together or (self.clash.same_subject and victim.occasion.kind == QUEUE)
         if together and not (victim.leg or newcomer.leg or self.clash.deploy):
             at = self.victim.at
         elif at == self.victim.at:
@@ -57,7 +57,7 @@ class Contest:
         return self.stage.enter(newcomer.plan, at, **({"commit": self.victim.event["id"]} if together else {}))
 
     def finding(self, message: str, labels: list[Label], consequence: str, fix: Fix) -> Finding:
-        lost = self.ticket and (self.ticket.job or self.ticket.run)
+        lost = (self.ticket.job if self.ticket else None) or self.victim.run
         scenario = self.stage.scenario(lost, self.victim.job(self.clash.task), self.newcomer.run)
         return Finding(message, labels, [*self._story(), consequence], fix, scenario)
 
@@ -68,8 +68,8 @@ class Contest:
     def _story(self) -> list[str]:
         clash = self.clash
         victim, newcomer = clash.victim, clash.newcomer
-        together = victim.occasion is newcomer.occasion
-        second = "the same event" if together else newcomer.occasion.words
+        together = clash.together
+        second = "the same event" if together else clash.newcomer_words
         if clash.stops:
             busy = "" if together else f"while job '{clash.task.leg.label}' runs, "
             starts = "another run" if clash.same_workflow else newcomer.plan.workflow.file
@@ -78,11 +78,12 @@ class Contest:
                 sentence(f"{victim.occasion.words} starts {victim.plan.workflow.file}, {taker} takes '{self.name}'."),
                 sentence(f"{busy}{second} starts {starts}, which asks for the same group and cancels it."),
             ]
-        first = victim.occasion.again.words if self.holder_words == victim.occasion.words else victim.occasion.words
+        first = victim.occasion.another if self.holder_words == victim.occasion.words else victim.occasion.words
         second = "a third" if clash.is_repeat else second
+        taker = "a new run" if clash.same_workflow else newcomer.title
         return [
             sentence(f"{self.holder_words} takes '{self.name}'. After {first}, {victim.title} waits for it."),
-            f"A group keeps one waiter, so after {second}, {'a new run' if clash.same_workflow else newcomer.title} takes that place.",
+            f"A group keeps one waiter, so after {second}, {taker} takes that place.",
         ]
 
 
@@ -95,9 +96,7 @@ def _holder(clash: Clash) -> tuple[Seat, dict[str, Any], str]:
             return victim, {"tag": earlier}, occasion.words.replace(own, earlier)
         if "number" in occasion.spec:
             return victim, {"number": 40}, occasion.words.replace(own, "40")
-    repeating = (
-        seat for seat in (victim, clash.newcomer) if seat.occasion.repeats and seat.tasks and seat.is_shared_with_twin
-    )
+    repeating = (seat for seat in (victim, clash.newcomer) if seat.occasion.repeats and seat.tasks and seat.recurs)
     seat = next(repeating, victim)
     return seat, {}, seat.occasion.words
 

@@ -18,7 +18,9 @@ from onelane.check.deploy_table import (
     guess,
     wrapped_script,
 )
-from onelane.workflow.expressions.values import Partial, Unknown, to_text, unknown
+from onelane.text import suggestion
+from onelane.workflow.expressions.values import Partial, to_text, unknown
+from onelane.workflow.node import Node
 from onelane.workflow.source import SourceError
 
 TYPE_CHECKING = False
@@ -27,16 +29,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     from onelane.workflow.model import Job, Step, Workflow
-    from onelane.workflow.node import Node
     from onelane.workflow.progress import Leg
-    from onelane.workflow.settings import Settings
+    from onelane.workflow.project import Project
     from onelane.workflow.source import Place
 
 _DRY_FLAGS = ("--dry-run", "--dryrun", "--what-if", "--noop", "--check", "--snapshot", "--help", "--preview-only")
 _DRY_NAMES = ("dryrun", "whatif", "planonly")
 _LOCKS = ("turnstyle", "mutex", "workflow-queue", "github/lock", "branch-deploy", "cancel-workflow")
 _PLACES = ("publish_branch", "branch", "target_branch", "external_repository", "repository-name", "repo")
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _STEP_CONTEXTS = {
     **{name: Partial(name, {}) for name in ("steps", "job", "runner", "secrets")},
     **{f"{name}()": lambda *_: True for name in ("success", "always")},
@@ -46,28 +46,136 @@ _STEP_CONTEXTS = {
 
 
 class Deploy:
-    """`target` is equal for deploys that write to one place, and `content` where they also write the same there.
+    """One step, or one command of it, as it would run in a leg.
 
-    `named` says that the target has a name of its own, beyond a command that happens to be the same.
-    `whole` says that it replaces all that is there.
-    `doubtful` says that whether it runs rests on a step's output. `guarded` is for a step under `onelane run`.
+    | fixed | the table knows where it writes |
+    | named | the target has a name of its own, beyond a command that happens to be the same |
+    | guarded | it runs under `onelane run` |
+    | address | the target at a glance: it is the same wherever `target` is |
+    | target | the same for deploys that write to one place |
+    | content | the same where they also write the same there |
     """
 
-    def __init__(self, entry: Entry, place: Place, leg: Leg, arguments: str, surroundings: str = "") -> None:
+    def __init__(self, leg: Leg, candidate: _Candidate) -> None:
+        entry = candidate.entry
+        self._leg = leg
+        self._step = candidate.step
+        self._owner = candidate.step or leg.job
+        self._words = candidate.words or []
+        self._site = entry.target
         self.kind = entry.kind
         self.what = entry.what
+        self.tool = entry.target or entry.what
         self.listed = entry.listed
-        self.place = place
+        self.guarded = candidate.guarded
         self.environment = leg.environment
-        self.title = entry.what if entry.what.startswith("the job ") else f"`{entry.what}`"
         self.fixed = bool(entry.target)
         self.named = bool(entry.target or (leg.environment and "«" not in leg.environment))
+        self.title = f"`{entry.what}`" if candidate.step or leg.job.uses else f"job '{leg.job.id}'"
         self.words = entry.target or (f"the environment '{leg.environment}'" if self.named else "one target")
-        self.content = (leg.environment, entry.what, arguments, surroundings)
-        self.target: tuple[str | None, ...] = (entry.target,) if entry.target else self.content
-        self.whole = False
-        self.doubtful = False
-        self.guarded = False
+
+    @cached_property
+    def runs(self) -> bool | None:
+        """Whether it runs, and for real. None where that rests on a step's output."""
+        condition = self._step.get("if") if self._step else None
+        try:
+            runs = condition.holds(self._contexts(condition.raw)) if condition else True
+        except SourceError:
+            runs = None
+        if runs is False or (self.what == "aws s3 sync" and not _uploads(shell.operands(self._arguments)[3:])):
+            return False
+        flags = " ".join([*self._arguments, *map(to_text, self._given.values())]).replace("«", " «").split()
+        has_switch = any(_is_dry_name(name) for owner in self._env_owners for name in _raw_mapping(owner.get("env")))
+        return (
+            False
+            if _says_dry(self._given) or any(map(_is_dry_flag, flags)) or (has_switch and _says_dry(self._env))
+            else runs
+        )
+
+    @cached_property
+    def place(self) -> Place:
+        if self._step is None:
+            return self._leg.job.place
+        if not self._words:
+            return self._step.node["uses"].place
+        node = self._step.get("run") or self._step.node["with"]
+        return node.source.find(" ".join(self._words[:2]), node.place) or node.key_place
+
+    @property
+    def whole(self) -> bool:
+        """Whether it replaces all that is there."""
+        return self.kind == SITE and not any(self._given.get(key) or key == self.what for key in PARTS_OF_SITE)
+
+    @cached_property
+    def address(self) -> tuple[str | None, ...]:
+        if self.fixed:
+            return self._site, *(
+                to_text(self._given[key]) for key in _PLACES if self._given.get(key) not in (None, "gh-pages")
+            )
+        return self.environment, self.what, self._operands
+
+    @property
+    def target(self) -> tuple[str | None, ...]:
+        return self.address if self.fixed else self.content
+
+    @cached_property
+    def content(self) -> tuple[str | None, ...]:
+        """Besides the command, a folder, a variable, the matrix or a called workflow's input may choose."""
+        leg, folders = self._leg, [self._owner.get("working-directory")]
+        for defaults in (leg.job.get("defaults"), leg.frame.workflow.get("defaults")):
+            folders.append((run := defaults and defaults.get("run")) and run.get("working-directory"))
+        folder = next((to_text(_value(node, self._contexts(node.raw))) for node in folders if node), "")
+        script = (self._step and self._step.script) or ""
+        moves = [self._expand(words[-1]) for words in shell.commands(script) if words[0] in ("cd", "pushd")]
+        values = {
+            **self._env,
+            **(leg.contexts.get("matrix") or {}),
+            **(leg.contexts["inputs"] if leg.frame.caller else {}),
+        }
+        return self.environment, self.what, self._operands, _without_commit([folder, *moves, *_pairs(values)])
+
+    @cached_property
+    def _operands(self) -> str:
+        """A bare switch, such as `--previous`, says how and not where."""
+        words = [word for word in self._arguments if not word.startswith("-") or "=" in word]
+        return _without_commit(words or _pairs(self._given))
+
+    @cached_property
+    def _arguments(self) -> list[str]:
+        return [self._expand(word) for word in self._words]
+
+    @cached_property
+    def _given(self) -> dict[str, Any]:
+        node = self._owner.get("with")
+        return _mapping(node, self._contexts(node.raw)) if node else {}
+
+    @property
+    def _env_owners(self) -> list[Workflow | Job | Step]:
+        return [self._leg.frame.workflow, self._leg.job, *filter(None, [self._step])]
+
+    @cached_property
+    def _env(self) -> dict[str, Any]:
+        env: dict[str, Any] = {}
+        for owner in self._env_owners:
+            env.update(_mapping(owner.get("env"), {**self._leg.contexts, **_STEP_CONTEXTS, "env": Partial("env", env)}))
+        return env
+
+    def _contexts(self, written: object) -> dict[str, Any]:
+        """Evaluating `env` is most of the cost, and most values do not read it."""
+        return {
+            **self._leg.contexts,
+            **_STEP_CONTEXTS,
+            "env": Partial("env", self._env if "env" in str(written) else {}),
+        }
+
+    def _expand(self, word: str) -> str:
+        def variable(match: re.Match[str]) -> str:
+            github = self._leg.contexts["github"] if match[1].startswith("GITHUB_") else {}
+            return to_text(self._env.get(match[1], github.get(match[1][7:].lower(), match[0])))
+
+        if "${{" in word:
+            word = to_text(_value(Node.of(word, ""), self._contexts(word))).replace('"', "")
+        return re.sub(r"\$\{?(\w+)\}?", variable, word) if "$" in word else word
 
 
 class _Candidate:
@@ -81,20 +189,24 @@ class _Candidate:
 
 
 class Deploys:
-    def __init__(self, settings: Settings) -> None:
-        self.table = DeployTable(settings)
+    def __init__(self, project: Project) -> None:
+        self.table = DeployTable(project.settings)
+        for name in self.table.jobs if not project.errors else ():
+            known = [f"{workflow.file}/{job}" for workflow in project.workflows.values() for job in workflow.jobs]
+            if name not in known:
+                raise project.settings.error(f"there is no FILE/JOB '{name}'{suggestion(name, known)}", "jobs", name)
         self._candidates: dict[Job, list[_Candidate]] = {}
 
-    def may_deploy(self, workflow: Workflow, job: Job) -> bool:
+    def tools(self, workflow: Workflow, job: Job) -> set[str]:
         if job not in self._candidates:
             self._candidates[job] = self._find(workflow, job)
-        return bool(self._candidates[job])
+        return {each.entry.target or each.entry.what for each in self._candidates[job]}
 
     def of(self, leg: Leg) -> list[Deploy]:
-        if not self.may_deploy(leg.frame.workflow, leg.job) or _says_dry(leg.contexts["inputs"]):
+        if not self.tools(leg.frame.workflow, leg.job) or _says_dry(leg.contexts["inputs"]):
             return []
-        found = (_Evaluation(leg, each).deploy() for each in self._candidates[leg.job])
-        deploys = [each for each in found if each]
+        found = (Deploy(leg, each) for each in self._candidates[leg.job])
+        deploys = [each for each in found if each.runs is not False]
         for made in (each for each in deploys if each.kind == APPLY):
             tool = made.what.split()[0]
             if any(
@@ -139,80 +251,6 @@ def takes_own_lock(job: Job) -> bool:
     return any(mark in step.uses.lower() for step in job.steps if step.uses for mark in _LOCKS)
 
 
-class _Evaluation:
-    def __init__(self, leg: Leg, candidate: _Candidate) -> None:
-        self.leg = leg
-        self.candidate = candidate
-        self.owner = candidate.step or leg.job
-
-    @cached_property
-    def contexts(self) -> dict[str, Any]:
-        env: dict[str, Any] = {}
-        contexts = {**self.leg.contexts, **_STEP_CONTEXTS, "env": Partial("env", {})}
-        for owner in dict.fromkeys((self.leg.frame.workflow, self.leg.job, self.owner)):
-            env.update(_mapping(owner.get("env"), contexts))  # type: ignore[attr-defined]
-            contexts["env"] = Partial("env", env)
-        return contexts
-
-    def deploy(self) -> Deploy | None:
-        step, words = self.candidate.step, self.candidate.words
-        runs = _holds(step.get("if") if step else None, self.contexts)
-        if runs is False:
-            return None
-        given = _mapping(self.owner.get("with"), self.contexts)
-        arguments = [self._expand(word) for word in words or ()]
-        flags = " ".join([*arguments, *map(to_text, given.values())]).replace("«", " «").split()
-        if _says_dry(given) or _says_dry(self.contexts["env"]) or any(map(_is_dry_flag, flags)):
-            return None
-        if self.candidate.entry.what == "aws s3 sync" and not _uploads(shell.operands(arguments)[3:]):
-            return None
-        identity = [word for word in arguments if not word.startswith("-") or "=" in word] if words else _pairs(given)
-        place = self._place()
-        deploy = Deploy(
-            self.candidate.entry, place, self.leg, self._masked(identity), self._masked(self._surroundings())
-        )
-        deploy.doubtful, deploy.guarded = runs is None, self.candidate.guarded
-        if self.candidate.entry.target:
-            deploy.target += tuple(to_text(given[key]) for key in _PLACES if given.get(key) not in (None, "gh-pages"))
-        deploy.whole = deploy.kind == SITE and not any(given.get(key) or key == deploy.what for key in PARTS_OF_SITE)
-        return deploy
-
-    def _place(self) -> Place:
-        step, words = self.candidate.step, self.candidate.words
-        if step is None:
-            return self.leg.job.place
-        node = step.get("run") or step.get("with") or step.node
-        if words:
-            return node.source.find(" ".join(words[:2]), node.place) or node.key_place
-        return step.node["uses"].place
-
-    def _surroundings(self) -> list[str]:
-        """What else may choose the target: the folder, the variables, and a called workflow's inputs."""
-        folders = [self.owner.get("working-directory")]
-        for defaults in (self.leg.job.get("defaults"), self.leg.frame.workflow.get("defaults")):
-            folders.append((run := defaults and defaults.get("run")) and run.get("working-directory"))
-        script = self.candidate.step.script if self.candidate.step else None
-        moves = [self._expand(words[-1]) for words in shell.commands(script or "") if words[0] in ("cd", "pushd")]
-        folder = next((to_text(_value(node, self.contexts)) for node in folders if node), "")
-        values = {**self.contexts["env"], **(self.leg.contexts.get("matrix") or {})}
-        return [folder, *moves, *_pairs({**values, **(self.leg.contexts["inputs"] if self.leg.frame.caller else {})})]
-
-    def _expand(self, word: str) -> str:
-        def variable(match: re.Match[str]) -> str:
-            name, github = match[1], self.contexts["github"]
-            value = self.contexts["env"].get(name, github.get(name.removeprefix("GITHUB_").lower(), match[0]))
-            return to_text(value)
-
-        if "${{" in word:
-            node = self.owner.node
-            word = to_text(_value(type(node)(word, node.source, node.place), self.contexts)).replace('"', "")
-        return _VARIABLE.sub(variable, word) if "$" in word else word
-
-    def _masked(self, words: list[str]) -> str:
-        """The commit says which version is deployed, not where."""
-        return re.sub(r"\b[0-9a-f]{40}\b", "COMMIT", " ".join(words))
-
-
 def _only_talks(script: str) -> bool:
     return all(words[0] in ("echo", "printf", "true", ":", "exit") for words in shell.commands(script))
 
@@ -230,12 +268,17 @@ def _is_dry_flag(word: str) -> bool:
     return (flag in _DRY_FLAGS and value not in ("false", "none")) or "test.pypi" in word or word == "testpypi"
 
 
+def _is_dry_name(name: str) -> bool:
+    return name.lower().replace("_", "").replace("-", "") in _DRY_NAMES
+
+
 def _says_dry(values: dict[str, Any]) -> bool:
-    for key, value in values.items():
-        name = key.lower().replace("_", "").replace("-", "")
-        if name in _DRY_NAMES and not isinstance(value, Unknown) and to_text(value).lower() in ("true", "1"):
-            return True
-    return False
+    return any(_is_dry_name(name) and to_text(value).lower() in ("true", "1") for name, value in values.items())
+
+
+def _without_commit(words: list[str]) -> str:
+    """The commit says which version is deployed, not where."""
+    return re.sub(r"\b[0-9a-f]{40}\b", "COMMIT", " ".join(words))
 
 
 def _value(node: Node, contexts: dict[str, Any]) -> Any:
@@ -245,14 +288,10 @@ def _value(node: Node, contexts: dict[str, Any]) -> Any:
         return unknown("error")  # A mistake outside `concurrency` is for other tools to report.
 
 
+def _raw_mapping(node: Node | None) -> dict[str, Any]:
+    return node.raw if node and isinstance(node.raw, dict) else {}
+
+
 def _mapping(node: Node | None, contexts: dict[str, Any]) -> dict[str, Any]:
-    if node is None or not isinstance(node.raw, dict):
-        return {}
-    return {key: _value(node[key], contexts) if "${{" in str(raw) else raw for key, raw in node.raw.items()}
-
-
-def _holds(condition: Node | None, contexts: dict[str, Any]) -> bool | None:
-    try:
-        return condition.holds(contexts) if condition else True
-    except SourceError:
-        return None
+    pairs = _raw_mapping(node).items()
+    return {key: _value(node[key], contexts) if node and "${{" in str(raw) else raw for key, raw in pairs}

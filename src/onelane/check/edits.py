@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from onelane.check.finding import Edit
+from onelane.workflow.project import Project
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,12 +21,12 @@ if TYPE_CHECKING:
 _NOT_PLAIN = re.compile(r"^[^\w$./]|: | #|:$|\s$|[\n\t]")
 
 
-def apply(text: str, edits: Iterable[Edit]) -> str:
-    """Return one file's text with its edits made."""
-    lines = text.split("\n")
+def apply(project: Project, edits: Iterable[Edit]) -> Project:
+    """Return the project as it would be with these edits made."""
+    files = {path: [*source.lines] for path, source in project.sources.items()}
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end), reverse=True):
-        lines[edit.start - 1 : edit.end - 1] = edit.lines
-    return "\n".join(lines)
+        files[edit.path][edit.start - 1 : edit.end - 1] = edit.lines
+    return Project({path: "\n".join(lines).encode() for path, lines in files.items()}, project.settings, project.repo)
 
 
 def members_of(block: Concurrency) -> dict[str, str]:
@@ -40,7 +41,8 @@ def change(block: Concurrency, changes: Members) -> list[Edit]:
     changes = {key: value for key, value in changes.items() if before.get(key) != value}
     start, end = _extent(node)
     written = node.mapping("'concurrency'") if isinstance(node.raw, dict) else {}
-    if not written or not all(start < each.key_place.line < end and _opens_line(each) for each in written.values()):
+    in_braces = node.source.lines[node.place.line - 1].startswith("{", node.place.column - 1)
+    if not written or in_braces or not all(start < each.key_place.line < end for each in written.values()):
         return replace(node, block_lines({**before, **changes}))
     edits, added = [], []
     for key, value in changes.items():

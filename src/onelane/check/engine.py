@@ -35,9 +35,13 @@ def _confirmed(rule: str, suspicions: Iterable[Suspicion]) -> Iterator[Finding]:
     reported: set[object] = set()
     attempts: Counter[object] = Counter()
     for suspicion in sorted(suspicions, key=lambda each: SEVERITIES.index(each.severity)):
-        attempts[suspicion.causes, suspicion.severity] += 1
-        if reported.isdisjoint(suspicion.causes) and attempts[suspicion.causes, suspicion.severity] <= _ATTEMPTS_MAX:
-            if finding := suspicion.confirm():
-                finding.rule, finding.severity = rule, suspicion.severity
-                reported.update(suspicion.causes, finding.covers)
-                yield finding
+        kind = suspicion.causes, suspicion.severity
+        attempts[kind] += 1
+        if (
+            reported.isdisjoint(suspicion.causes)
+            and attempts[kind] <= _ATTEMPTS_MAX
+            and (finding := suspicion.confirm())
+        ):
+            finding.rule, finding.severity = rule, suspicion.severity
+            reported.update(suspicion.causes, finding.covers)
+            yield finding

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from onelane.check.finding import ERROR, WARNING
 from onelane.check.report.text import count, wrap
 from onelane.check.survey import Survey
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 _NAMES_MAX = 4
 _LEAD = 13
-_EMPTY = "‹empty›"  # noqa: RUF001
+_EMPTY = "(empty)"
 
 
 def explain(project: Project, paths: Collection[str], paint: Paint, width: int) -> str:
@@ -67,9 +65,9 @@ class _Page:
         for plan, seats in reached.items():
             alike.setdefault((*self._names(seats), _policy(seats[0])), []).append(plan)
         policy = None
-        shown = set()
+        shown: set[str] = set()
         for plans in alike.values():
-            kinds = {re.sub(r"\d", "", plan.occasion.words) + plan.workflow.path for plan in plans}
+            kinds = {plan.occasion.outline + plan.workflow.path for plan in plans}
             if kinds <= shown:
                 continue  # A second pull request or tag, with a name of its own.
             shown |= kinds
@@ -140,7 +138,7 @@ class _Page:
 
 def _policy(seat: Seat) -> tuple[str, str]:
     """What happens to a second arrival while the first is at work, and to a third."""
-    if seat.known and not seat.is_shared_with_twin:
+    if seat.known and not seat.recurs:
         return "has another name, and starts at once", "likewise"
     if {"cancel-in-progress", "queue"} & {*seat.unknown}:
         return "depends on a value that the files do not show", "likewise"

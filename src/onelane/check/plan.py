@@ -9,10 +9,9 @@ import re
 from functools import cached_property
 
 from onelane.check import work
-from onelane.check.occasions import PULL_REQUEST, QUEUE
+from onelane.check.occasion import PULL_REQUEST, QUEUE
 from onelane.workflow import job_values
 from onelane.workflow.expressions.values import Partial
-from onelane.workflow.matrix import Strategy
 from onelane.workflow.progress import SKIPPED, SUCCESS, Frame, JobProgress, Leg
 from onelane.workflow.source import SourceError
 
@@ -22,14 +21,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     from onelane.check.deploys import Deploy
-    from onelane.check.occasions import Occasion
+    from onelane.check.occasion import Occasion
     from onelane.check.stage import Actor
     from onelane.check.survey import Survey
     from onelane.workflow.concurrency import Concurrency
     from onelane.workflow.model import Job, Workflow
     from onelane.workflow.source import Place
 
-TASKS_MAX = 2000
+_JOBS_MAX = 4000  # Calls of calls can multiply without bound.
 _ENVIRONMENTS_MAX = 8
 _VARYING_UNKNOWN = re.compile(r"«(?!(?:vars\.|github\.repository|github\.event\.repository\.)[\w.]*»)")
 
@@ -74,14 +73,9 @@ class Seat:
         return [(task, deploy) for task in self.tasks for deploy in task.deploys]
 
     @cached_property
-    def twin(self) -> Seat | None:
-        """The same seat when the occasion comes again."""
-        again = self.plan.again
-        return again.by_owner.get((self.block, self.label)) if self.leg else again.seat
-
-    @property
-    def is_shared_with_twin(self) -> bool:
-        return self.known and self.twin is not None and self.twin.key == self.key
+    def recurs(self) -> bool:
+        """Whether the next run for the same occasion has the same name."""
+        return self.known and not self.plan.is_fleeting(self.name)
 
 
 class Task:
@@ -109,17 +103,19 @@ class Task:
         if self.plan.occasion.kind not in (PULL_REQUEST, QUEUE):
             return False
         reaches_out = deploy.named or (deploy.listed and work.has_credentials(self.leg.frame.workflow, self.job))
-        return deploy.doubtful or self.is_doubtful or not reaches_out
+        return deploy.runs is None or self.is_doubtful or not reaches_out
 
 
 class Plan:
     """`errors` has each block that fails to evaluate. `complete` is false where anything else does."""
 
-    def __init__(self, survey: Survey, workflow: Workflow, occasion: Occasion, run_id: int) -> None:
+    def __init__(self, survey: Survey, workflow: Workflow, occasion: Occasion, run_id: int, *, thorough: bool) -> None:
         self.survey = survey
         self.workflow = workflow
         self.occasion = occasion
-        self.may_deploy = survey.may_deploy(workflow)
+        self._thorough = thorough
+        self.run_id = str(run_id)
+        self.may_deploy = bool(survey.tools(workflow))
         self._errors: list[tuple[Concurrency, SourceError, Frame | Leg]] = []
         self.complete = True
         self.rehearsal: Actor | None = None
@@ -150,16 +146,12 @@ class Plan:
         return self._errors
 
     @cached_property
-    def by_owner(self) -> dict[tuple[Concurrency, str], Seat]:
-        return {(seat.block, seat.label): seat for seat in self.seats}
-
-    @cached_property
     def deploys(self) -> list[tuple[Task, Deploy]]:
         return [(task, deploy) for task in self.tasks for deploy in task.deploys] if self.may_deploy else []
 
-    @cached_property
-    def again(self) -> Plan:
-        return self.survey.plan(self.workflow, self.occasion.again)
+    def is_fleeting(self, text: str) -> bool:
+        """Whether a text has something in it that is this run's alone, such as its id or its commit."""
+        return self.run_id in text or any(value in text for value in self.occasion.fleeting)
 
     def before(self, leg: Leg) -> list[Task]:
         """The tasks that must end before a leg can begin."""
@@ -202,7 +194,7 @@ class Plan:
     def _run(self, progress: JobProgress, outer: tuple[Seat, ...]) -> bool:
         job = progress.job
         answer = job_values.should_run(progress, cancelled=False)
-        if answer is False or len(self._tasks) >= TASKS_MAX:
+        if answer is False or len(self.doubts) + len(self._tasks) > _JOBS_MAX:
             self.complete &= answer is False
             return False
         if answer is None and job.condition:
@@ -217,15 +209,13 @@ class Plan:
         return ran
 
     def _legs(self, progress: JobProgress) -> list[dict[str, Any]]:
-        """Every leg counts where it asks for a group. A few show what a matrix deploys, and otherwise one does."""
+        """A thorough plan has every leg that asks for a group. A few show what a matrix deploys; otherwise one does."""
         job, survey = progress.job, self.survey
-        if not (
-            job.concurrency or job.environment or job.callee or survey.deploys.may_deploy(progress.frame.workflow, job)
-        ):
+        if not (job.concurrency or job.environment or job.callee or survey.deploys.tools(progress.frame.workflow, job)):
             return [progress.contexts]
-        strategy = progress.strategy = Strategy(job.strategy, progress.contexts)
+        strategy = progress.strategy = survey.strategy(job, progress.contexts)
         legs = [*enumerate(strategy.legs)]
-        if legs[2:] and not survey.asks_for_group(job):
+        if legs[2:] and not (self._thorough and survey.asks_for_group(job)):
             legs = (
                 [legs[0], legs[-1]]
                 if not job.environment or "matrix." not in str(job.environment.raw)

@@ -6,7 +6,7 @@ import re
 
 from onelane.check import edits
 from onelane.check.finding import Fix
-from onelane.check.occasions import BRANCH, PULL_REQUEST, TAG
+from onelane.check.occasion import BRANCH, PULL_REQUEST, TAG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from onelane.check.clash import Clash
     from onelane.check.finding import Edit
-    from onelane.check.occasions import Occasion
+    from onelane.check.occasion import Occasion
     from onelane.check.plan import Plan, Seat
     from onelane.check.survey import Survey
     from onelane.workflow.concurrency import Concurrency

@@ -57,7 +57,7 @@ class Slip:
 
 
 def slips_in(workflow: Workflow, job: Job | None, block: Concurrency) -> list[Slip]:
-    slips = []
+    slips: list[Slip] = []
     for segment in block.group.segments():
         if segment.term:
             for reference in segment.term.references():
@@ -90,7 +90,7 @@ def _plain_text(workflow: Workflow, text: str) -> Iterator[Slip]:
 
 
 def _null_name(workflow: Workflow, job: Job | None, reference: str) -> Iterator[Slip]:
-    context, name, *rest = [*reference.split("."), "*"]
+    context, name = [*reference.split("."), "*"][:2]
     if reference == "github.job":
         problem = "`github.job` is null outside steps"
         yield Slip(reference, problem, f"'{job.id if job else workflow.file.partition('.')[0]}'", _job_of)
@@ -100,8 +100,7 @@ def _null_name(workflow: Workflow, job: Job | None, reference: str) -> Iterator[
         yield Slip(reference, "there is no `github.environment`", None if "${{" in repair else repair, _environments_of)
     elif context == "github" and name not in _KNOWN:
         inside_event = f"github.event.{reference[7:]}" if name in (*OBJECT_KEYS, "number", "inputs") else None
-        repair = inside_event or _closest("github", name, _KNOWN)
-        yield Slip(reference, f"`github.{name}` is always null here", repair)
+        yield Slip(reference, f"`github.{name}` is always null here", inside_event or _closest("github", name, _KNOWN))
     elif (declared := _declared(workflow, job, reference)) is not None:
         owner, _, key = reference.rpartition(".") if context == "github" else (context, "", name)
         if key != "*" and key not in declared:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from onelane.check.clash import Clash, clashes_by_rule
 from onelane.check.deploys import Deploys
 from onelane.check.occasions import Occasions
 from onelane.check.plan import Plan
 from onelane.check.slips import Slip, slips_in
+from onelane.check.verdicts import clashes_by_rule
 from onelane.errors import InputError
 from onelane.workflow.expressions.values import Partial
+from onelane.workflow.matrix import Strategy
 from onelane.workflow.source import SourceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from onelane.check.occasions import Occasion
+    from onelane.check.clash import Clash
     from onelane.check.plan import Seat
     from onelane.workflow.concurrency import Concurrency
+    from onelane.workflow.expressions.evaluate import Contexts
     from onelane.workflow.model import Job, Workflow
     from onelane.workflow.project import Project
 
@@ -28,22 +30,23 @@ class Survey:
     def __init__(self, project: Project, *, notes: bool) -> None:
         self.project = project
         self.notes = notes
-        self.deploys = Deploys(project.settings)
+        self.deploys = Deploys(project)
         self.occasions = Occasions(project, rare=notes)
         self.variables = Partial("vars", project.settings.vars)
         self.refused: list[SourceError] = [*project.errors.values()]
         self.workflows = [workflow for workflow in project.workflows.values() if self._accepted(workflow)]
-        self._run_id = 1000
+        self._run_id = 7_300_000_000  # Long enough not to stand in a name by chance.
         self._orders: dict[Workflow, list[Job]] = {}
         self._plans: dict[Workflow, list[Plan]] = {}
-        self._deploying: dict[Workflow, bool] = {}
+        self._tools: dict[Workflow, set[str]] = {}
         self._slips: dict[Concurrency, list[Slip]] = {}
+        self._strategies: dict[Job, Strategy | None] = {}
         self._grouped: dict[Workflow, bool] = {}
 
     @cached_property
     def plans(self) -> list[Plan]:
         """A workflow with no group and no deploy cannot be party to a fault, and has none here."""
-        matter = (w for w in self.workflows if w.concurrency or self.has_inner_groups(w) or self.may_deploy(w))
+        matter = (w for w in self.workflows if self._has_groups(w) or self.tools(w))
         return [plan for workflow in matter for plan in self.plans_of(workflow)]
 
     @cached_property
@@ -67,15 +70,16 @@ class Survey:
         if workflow not in self._plans:
             plans = self._plans[workflow] = []
             try:
-                for occasion in self.occasions.of(workflow):
-                    plans.append(self.plan(workflow, occasion))
+                for occasion in self.occasions.of(workflow, grouped=self._has_groups(workflow)):
+                    self._run_id += 1
+                    first = all(plan.occasion.on != occasion.on for plan in plans)  # Legs collide in it, or in none.
+                    plans.append(Plan(self, workflow, occasion, self._run_id, thorough=first))
             except InputError:
                 pass  # The inputs contradict their own declaration, which is for other tools to report.
         return self._plans[workflow]
 
-    def plan(self, workflow: Workflow, occasion: Occasion) -> Plan:
-        self._run_id += 1
-        return Plan(self, workflow, occasion, self._run_id)
+    def _has_groups(self, workflow: Workflow) -> bool:
+        return bool(workflow.concurrency) or self.has_inner_groups(workflow)
 
     def slips(self, block: Concurrency) -> list[Slip]:
         if block not in self._slips:
@@ -84,15 +88,15 @@ class Survey:
             self._slips[block] = slips_in(workflow, job, block)
         return self._slips[block]
 
-    def may_deploy(self, workflow: Workflow) -> bool:
-        if workflow not in self._deploying:
-            self._deploying[workflow] = any(
-                self.may_deploy(callee)
-                if (callee := self.project.callee(job))
-                else self.deploys.may_deploy(workflow, job)
-                for job in workflow.jobs.values()
-            )
-        return self._deploying[workflow]
+    def tools(self, workflow: Workflow) -> set[str]:
+        """What the workflow and those that it calls may deploy with. Most have nothing."""
+        if workflow not in self._tools:
+            tools = self._tools[workflow] = set()
+            for job in workflow.jobs.values():
+                tools |= (
+                    self.tools(callee) if (callee := self.project.callee(job)) else self.deploys.tools(workflow, job)
+                )
+        return self._tools[workflow]
 
     def has_inner_groups(self, workflow: Workflow) -> bool:
         if workflow not in self._grouped:
@@ -102,6 +106,13 @@ class Survey:
     def asks_for_group(self, job: Job) -> bool:
         callee = self.project.callee(job)
         return bool(job.concurrency or (callee and (callee.concurrency or self.has_inner_groups(callee))))
+
+    def strategy(self, job: Job, contexts: Contexts) -> Strategy:
+        """A matrix with no expression in it is expanded once."""
+        strategy = self._strategies.get(job) or Strategy(job.strategy, contexts)
+        if job not in self._strategies:
+            self._strategies[job] = None if job.strategy and "${{" in str(job.strategy.raw) else strategy
+        return strategy
 
     def order(self, workflow: Workflow) -> list[Job]:
         """The jobs, each after those that it needs."""

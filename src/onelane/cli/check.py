@@ -55,6 +55,7 @@ def main(arguments: argparse.Namespace) -> int:
             findings
         )
     print(output, end="")
+    gc.freeze()  # The interpreter would look once more as it exits.
     return int(any(each.severity in (ERROR, arguments.fail_on) for each in findings))
 
 

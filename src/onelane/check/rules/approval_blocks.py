@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def suspect(survey: Survey) -> Iterator[Suspicion]:
     settings = survey.project.settings
     for seat in survey.seats if settings.environments else ():
-        if seat.occasion.repeats and not seat.cancels and seat.is_shared_with_twin:
+        if seat.occasion.repeats and not seat.cancels and seat.recurs:
             for task in seat.tasks:
                 environment = settings.environment(task.leg.environment or "")
                 if environment and environment.reviewers:

@@ -26,7 +26,7 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
             job for job in plan.workflow.jobs.values() if _is_stubborn(job)
         }
         seat = plan.seat
-        if not (stubborn and seat and plan.occasion.repeats and seat.is_shared_with_twin):
+        if not (stubborn and seat and plan.occasion.repeats and seat.recurs):
             continue
         for task in {task.leg.path: task for task in plan.tasks}.values():
             job = [*lineage(task.leg)][-1].job
@@ -69,11 +69,12 @@ def _confirm(task: Task, job: Job, earlier: list[Task]) -> Finding | None:
         return None
     if task.deploys and (record.started or 0) < at:
         return None
-    how = f"{plan.occasion.again.words} cancels the run" if plan.seat.cancels else "a person cancels the run"
+    how = f"{plan.occasion.another} cancels the run" if plan.seat.cancels else "a person cancels the run"
     goes_on = f"'{task.leg.label}' starts all the same" if earlier else "The job goes on to its end"
     story = [
         f"While '{during.leg.label}' runs for {plan.occasion.words}, {how}.",
-        f"{goes_on}{', and deploys' if task.deploys else ''}. The next run waits, since the cancelled one still holds '{one.name(plan.seat)}'.",
+        f"{goes_on}{', and deploys' if task.deploys else ''}.",
+        f"The next run waits, since the cancelled one still holds '{one.name(plan.seat)}'.",
     ]
     jobs = [
         each

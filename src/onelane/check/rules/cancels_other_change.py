@@ -5,7 +5,7 @@ from __future__ import annotations
 from onelane.check import edits, remedies
 from onelane.check.contest import name_labels, suspicions
 from onelane.check.finding import Fix, Label
-from onelane.check.occasions import QUEUE
+from onelane.check.occasion import QUEUE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _fix(clash: Clash) -> Fix:
     first, second = clash.victim.occasion, clash.newcomer.occasion
     if not clash.same_subject:
         return remedies.separate_subjects(clash)
-    if first.on != second.on:
+    if first.on != second.on and not (first.inputs and clash.goes_elsewhere):
         what, parts = "kind of event", ["github.event_name"]
     elif first.manual:
         names = [

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from onelane.check import edits, remedies
 from onelane.check.finding import ERROR, NOTE, Finding, Fix, Label, Suspicion
 from onelane.check.plan import lineage, precedes
@@ -71,7 +69,8 @@ class Siblings:
                 if fork
                 else []
             )
-        message = f"jobs of one run {how[:-1]} each other, and {len(lost)} of {len(self.seats)} never {'finishes' if len(lost) == 1 else 'finish'}"
+        verb = "finishes" if len(lost) == 1 else "finish"
+        message = f"jobs of one run {how[:-1]} each other, and {len(lost)} of {len(self.seats)} never {verb}"
         return Finding(message, labels, story, self._fix(), actor.stage.scenario(ticket.job, actor.run))
 
     def _fix(self) -> Fix:
@@ -91,7 +90,7 @@ class Siblings:
 def suspect(survey: Survey) -> Iterator[Suspicion]:
     for siblings in find(survey):
         if not siblings.slip:
-            yield Suspicion(ERROR if siblings.certain else NOTE, siblings.blocks, partial(Siblings.confirm, siblings))
+            yield Suspicion(ERROR if siblings.certain else NOTE, siblings.blocks, siblings.confirm)
 
 
 def find(survey: Survey) -> Iterator[Siblings]:
@@ -107,9 +106,9 @@ def _rivals(plan: Plan) -> Iterator[list[Seat]]:
     for seats in by_name.values():
         few = seats[:_RIVALS_MAX]
         free = [a for a in few if any(a is not b and _can_meet(a, b) for b in few)] if few[1:] else []
-        if free[2:] or any(seat.cancels for seat in free):
-            if any(seat.queue == "single" and seat.unknown in ((), ("group",)) for seat in free):
-                yield free + seats[_RIVALS_MAX:]
+        crowded = free[2:] or any(seat.cancels for seat in free)
+        if crowded and any(seat.queue == "single" and seat.unknown in ((), ("group",)) for seat in free):
+            yield free + seats[_RIVALS_MAX:]
 
 
 def _can_meet(a: Seat, b: Seat) -> bool:

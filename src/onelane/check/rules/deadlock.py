@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 
 from onelane.check import edits, remedies, shell
 from onelane.check.finding import ERROR, NOTE, Finding, Fix, Label, Suspicion
@@ -87,7 +88,8 @@ def _confirm_across_runs(task: Task, child: Workflow, place: Place) -> Finding |
     ]
     story = [
         f"After {task.plan.occasion.words}, job '{task.leg.label}' starts {child.file}, and waits for its end.",
-        f"That run waits for '{blocked.group}'. GitHub sees no cycle across runs, so both hang until the job's time limit.",
+        f"That run waits for '{blocked.group}'.",
+        "GitHub sees no cycle across runs, so both hang until the job's time limit.",
     ]
     fix = Fix("let the run that waits hold another group", edits.rename(held.block, f"-{remedies.stem(parent.path)}"))
     scenario = stage.scenario(actor.job(task), blocked.run, times=True)
@@ -110,8 +112,8 @@ def _awaited(survey: Survey, job: Job) -> Iterator[tuple[Workflow, Place]]:
         names, given = [], step.node.raw.get("with")
         action = _ACTIONS.get((step.uses or "").partition("@")[0].lower())
         if action and isinstance(given, dict) and ("repo" not in given or "github." in str(given["repo"])):
-            if waits or str(given.get(action[1], action[2])).lower() == "true":
-                names = [str(given.get(action[0]))]
+            awaits = waits or str(given.get(action[1], action[2])).lower() == "true"
+            names = [str(given.get(action[0]))] if awaits else []
         for words in shell.commands(step.script or "") if waits else ():
             if words[:3] == ["gh", "workflow", "run"] and not _names_other_repository(words):
                 names += words[3:]
@@ -121,5 +123,5 @@ def _awaited(survey: Survey, job: Job) -> Iterator[tuple[Workflow, Place]]:
 
 
 def _names_other_repository(words: list[str]) -> bool:
-    given = [value for flag, value in zip(words, words[1:], strict=False) if flag in ("-R", "--repo")]
+    given = [value for flag, value in pairwise(words) if flag in ("-R", "--repo")]
     return any("repo" not in value.lower() for value in given)

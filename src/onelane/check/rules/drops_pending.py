@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 
 from onelane.check import edits, remedies
 from onelane.check.contest import sharing_blocks, suspicions
@@ -22,8 +23,8 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
     yield from suspicions(survey, "drops-pending", _tell)
     for plan in survey.plans:
         stages = [seat for seat in plan.seats if plan.occasion.moves and _is_stage(seat)]
-        for first, second in zip(stages, stages[1:], strict=False):
-            if (first.block, first.key) == (second.block, second.key) and first.is_shared_with_twin:
+        for first, second in pairwise(stages):
+            if (first.block, first.key) == (second.block, second.key) and first.recurs:
                 yield Suspicion(WARNING, (first.block,), partial(_confirm_skipped_stage, first, second))
 
 
@@ -74,7 +75,7 @@ def _confirm_skipped_stage(first: Seat, second: Seat) -> Finding | None:
     age = "oldest" if dropped.by.run is oldest.run else "second"
     story = [
         f"Three runs, each for {plan.occasion.words}, take '{dropped.group}' leg by leg.",
-        f"A group keeps one waiter, so the {age} run's '{dropped.by.job.leg.label}' replaces the newest run's '{dropped.job.leg.label}'.",
+        f"The {age} run's '{dropped.by.job.leg.label}' replaces the newest run's waiting '{dropped.job.leg.label}'.",
         "The newest commit skips that stage, and goes on to the next.",
     ]
     labels = [Label(first.place, "each leg asks for it anew")]

@@ -6,7 +6,7 @@ from onelane.check import edits, remedies
 from onelane.check.contest import suspicions
 from onelane.check.deploy_table import APPLY, DEPLOY, PUBLISH, SITE, TEARDOWN
 from onelane.check.finding import Fix, Label
-from onelane.check.occasions import PULL_REQUEST
+from onelane.check.occasion import PULL_REQUEST
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _tell(contest: Contest) -> Finding:
         for seat in clash.task.seats
         if not seat.cancels
     ]
-    message = f"{clash.newcomer.occasion.words} stops {deploy.title} half-way"
+    message = f"{clash.newcomer_words} stops {deploy.title} half-way"
     return contest.finding(message, labels, _HARM[deploy.kind], _fix(clash))
 
 

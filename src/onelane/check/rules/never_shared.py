@@ -7,7 +7,7 @@ from functools import partial
 
 from onelane.check import edits, remedies, work
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
-from onelane.check.occasions import PULL_REQUEST
+from onelane.check.occasion import PULL_REQUEST
 from onelane.check.stage import SOON, Stage, time_to_start
 
 TYPE_CHECKING = False
@@ -27,27 +27,18 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
     for seat in survey.seats:
         if not seat.occasion.rare:
             by_block.setdefault(seat.block, []).append(seat)
-    previews = [
-        seat
-        for seat in survey.seats
-        if seat.occasion.moves and seat.occasion.kind == PULL_REQUEST and not seat.leg and seat.plan.may_deploy
-    ]
-    for block, seats in by_block.items():
+    pushed = (seat for seat in survey.seats if seat.occasion.moves and seat.occasion.kind == PULL_REQUEST)
+    preview = next((seat for seat in pushed if not seat.leg and seat.recurs and seat.deploys), None)
+    for block, every in by_block.items():
+        seats = [seat for seat in every if seat.occasion.moves] or every
         if not all(seat.known and _is_alone(survey, seat) for seat in seats):
             continue
-        if all(seat.occasion.closes for seat in seats):
-            if (
-                work.is_clean_up(" ".join([seats[0].plan.workflow.file, *seats[0].plan.workflow.jobs]))
-                and seats[0].tasks
-            ):
-                for preview in [
-                    each for each in previews if each.occasion.subject == seats[0].occasion.subject and each.deploys
-                ][:1]:
-                    yield Suspicion(WARNING, (block,), partial(_confirm_clean_up, seats[0], preview))
-        elif (severity := _gravity(seats)) and not any(seat.is_shared_with_twin for seat in seats):
-            seat = max(seats, key=lambda each: (each.occasion.moves, each.occasion.repeats))
-            if seat.tasks:
-                yield Suspicion(severity, (block,), partial(_confirm, seat))
+        seat, workflow = seats[0], seats[0].plan.workflow
+        if all(each.occasion.closes for each in seats):
+            if preview and seat.tasks and work.is_clean_up(" ".join([workflow.file, *workflow.jobs])):
+                yield Suspicion(WARNING, (block,), partial(_confirm_clean_up, seat, preview))
+        elif not any(each.recurs for each in seats) and (severity := _gravity(seats)) and seat.tasks:
+            yield Suspicion(severity, (block,), partial(_confirm, seat))
 
 
 def _is_alone(survey: Survey, seat: Seat) -> bool:
@@ -57,16 +48,11 @@ def _is_alone(survey: Survey, seat: Seat) -> bool:
 
 def _gravity(seats: list[Seat]) -> str | None:
     """A fallback on the run's id is the usual way to opt out, and a commit's id the usual way to build it once."""
-    name = str(seats[0].block.group.raw)
-    if any(seat.occasion.moves for seat in seats):
-        if re.search(_RUN, name) or (
-            re.search(_COMMIT, name)
-            and all(seat.cancels for seat in seats)
-            and len({seat.occasion.on for seat in seats if seat.occasion.moves}) == 1
-            and seats[0].occasion.on != "workflow_run"
-        ):
-            return WARNING if any(seat.cancels or seat.deploys for seat in seats) else NOTE
-    return NOTE if seats[0].plan.survey.notes and "github.run_" in name else None
+    name, events = str(seats[0].block.group.raw), {seat.occasion.on for seat in seats}
+    once_per_commit = len(events) > 1 or "workflow_run" in events or not all(seat.cancels for seat in seats)
+    if seats[0].occasion.moves and (re.search(_RUN, name) or (re.search(_COMMIT, name) and not once_per_commit)):
+        return WARNING if any(seat.cancels or seat.deploys for seat in seats) else NOTE
+    return NOTE if "github.run_" in name else None
 
 
 def _overlap(first: Seat, second: Seat) -> tuple[Stage, dict[str, object]] | None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def suspect(survey: Survey) -> Iterator[Suspicion]:
     for seat in survey.seats:
-        if seat.known and not seat.cancels and (survey.by_name[seat.key][1:] or seat.is_shared_with_twin):
+        if seat.known and not seat.cancels and (survey.by_name[seat.key][1:] or seat.recurs):
             jobs = [*dict.fromkeys(task.job for task in seat.tasks if not (task.job.timeout or task.job.uses))]
             if jobs:
                 yield Suspicion(NOTE, (seat.block,), partial(_tell, seat, jobs))

@@ -8,7 +8,7 @@ from functools import partial
 from onelane.check import edits, remedies, work
 from onelane.check.deploy_table import APPLY, PUBLISH, TEARDOWN
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
-from onelane.check.occasions import BRANCH, PULL_REQUEST
+from onelane.check.occasion import BRANCH, PULL_REQUEST
 from onelane.check.stage import LONG, SOON, Stage
 
 TYPE_CHECKING = False
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from onelane.check.deploys import Deploy
+    from onelane.check.finding import Edit
     from onelane.check.plan import Plan, Seat, Task
     from onelane.check.survey import Survey
 
@@ -30,7 +31,7 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
         if not (seat.leg and seat.known and seat.tasks and occasion.repeats) or (seat.plan, seat.block) in judged:
             continue
         judged.add((seat.plan, seat.block))
-        in_order = not occasion.moves or any(map(_orders, seat.outer)) or not seat.is_shared_with_twin
+        in_order = not occasion.moves or any(map(_orders, seat.outer)) or not seat.recurs
         if not in_order and (found := _gravity(seat)):
             for slow in _slowest(seat):
                 severity = found[0] if work.is_heavy(slow.job) else NOTE
@@ -38,7 +39,7 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
         if (occasion.kind == PULL_REQUEST or occasion.on == "workflow_call") and (clean_up := _clean_up(seat)):
             for slow in _slowest(seat):
                 severity = WARNING if work.is_heavy(slow.job) else NOTE
-                yield Suspicion(severity, causes, partial(_confirm_revival, seat, slow, clean_up))
+                yield Suspicion(severity, (seat.block,), partial(_confirm_revival, seat, slow, clean_up))
 
 
 def _late_followers(survey: Survey) -> Iterator[Suspicion]:
@@ -51,9 +52,7 @@ def _late_followers(survey: Survey) -> Iterator[Suspicion]:
             or not re.search(r"workflow_run\.(?:head_sha|id)", str(workflow.node.raw["jobs"]))
         ):
             continue
-        if any(work.asks_if_newest(task.job) for task in seat.plan.tasks) or not (
-            seat.is_shared_with_twin and occasion.moves
-        ):
+        if any(work.asks_if_newest(task.job) for task in seat.plan.tasks) or not (seat.recurs and occasion.moves):
             continue
         upstream = survey.occasions.named(occasion.event.read("workflow_run.name"))
         found = _gravity(seat)
@@ -71,7 +70,7 @@ def _late_followers(survey: Survey) -> Iterator[Suspicion]:
 
 def _orders(seat: Seat) -> bool:
     """A group that runs join at once keeps them in order. Of an unknown one, that has to be supposed."""
-    return not seat.known or seat.is_shared_with_twin
+    return not seat.known or seat.recurs
 
 
 def _gravity(seat: Seat) -> tuple[str, Deploy | None] | None:
@@ -161,7 +160,7 @@ def _confirm_revival(seat: Seat, slow: Task, clean_up: Seat) -> Finding | None:
     ]
     story = [
         f"{sentence(seat.occasion.words)} starts {seat.plan.workflow.file}, which begins with '{slow.leg.label}'.",
-        f"Meanwhile {clean_up.occasion.words} starts {clean_up.plan.workflow.file}, which finds the group free, and cleans up.",
+        f"Meanwhile {clean_up.occasion.words} starts {clean_up.plan.workflow.file}, which cleans up.",
         f"Then '{seat.label}' runs, and what it makes is never removed.",
     ]
     fix = Fix("hold one group for the whole of both runs", _lock_both(seat.plan, clean_up.plan, seat))
@@ -170,11 +169,11 @@ def _confirm_revival(seat: Seat, slow: Task, clean_up: Seat) -> Finding | None:
     )
 
 
-def _lock_both(update: Plan, closing: Plan, seat: Seat) -> list[edits.Edit]:
+def _lock_both(update: Plan, closing: Plan, seat: Seat) -> list[Edit]:
     if update.occasion.on == "workflow_call":
         name = f"{edits.members_of(seat.block)['group']}-run"
     else:
-        name = f"preview-{remedies.braces(remedies.NUMBER)}"
+        name = f"runs-of-pull-request-{remedies.braces(remedies.NUMBER)}"
     changes = []
     for workflow in dict.fromkeys((update.workflow, closing.workflow)):
         plans = [plan for plan in update.survey.plans_of(workflow) if plan.occasion.kind == update.occasion.kind]

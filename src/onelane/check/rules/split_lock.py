@@ -21,18 +21,18 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
     for plan in survey.plans:
         latest: dict[str, Seat] = {}
         for second in plan.seats if plan.occasion.repeats else ():
-            first = latest.get(second.key)
-            latest[second.key] = second
-            if first and first.leg and second.leg and first.tasks and second.tasks and precedes(first.leg, second.leg):
-                if (
-                    not first.cancels
-                    and first.is_shared_with_twin
-                    and not any(each.is_shared_with_twin or not each.known for each in first.outer)
-                ):
-                    # Two deploys in a row each leave a whole result. Otherwise one job relies on the other's.
-                    independent = bool(first.deploys and second.deploys) or plan.occasion.on == "workflow_call"
-                    causes = (first.block, second.block)
-                    yield Suspicion(NOTE if independent else WARNING, causes, partial(_confirm, first, second))
+            first, latest[second.key] = latest.get(second.key), second
+            if first and _is_split(first, second):
+                # Two deploys in a row each leave a whole result. Otherwise one job relies on the other's.
+                independent = bool(first.deploys and second.deploys) or plan.occasion.on == "workflow_call"
+                causes = first.block, second.block
+                yield Suspicion(NOTE if independent else WARNING, causes, partial(_confirm, first, second))
+
+
+def _is_split(first: Seat, second: Seat) -> bool:
+    if not (first.leg and second.leg and first.tasks and second.tasks and first.recurs) or first.cancels:
+        return False
+    return precedes(first.leg, second.leg) and not any(each.recurs or not each.known for each in first.outer)
 
 
 def _confirm(first: Seat, second: Seat) -> Finding | None:
@@ -49,7 +49,7 @@ def _confirm(first: Seat, second: Seat) -> Finding | None:
         Label(second.place, "and asked for anew here"),
     ]
     story = [
-        f"After {first.occasion.words}, job '{first.label}' takes the group. A second run's '{first.label}' waits for it.",
+        f"After {first.occasion.words}, job '{first.label}' takes the group, and a second run's waits.",
         f"That one goes next, ahead of the first run's '{second.label}'.",
         f"So '{second.label}' finds what the other run left, and not what its own did.",
     ]

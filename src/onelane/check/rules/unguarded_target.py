@@ -9,7 +9,7 @@ from onelane.check import remedies
 from onelane.check.deploy_table import APPLY, PUBLISH, TEARDOWN
 from onelane.check.deploys import takes_own_lock
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
-from onelane.check.occasions import BRANCH, PULL_REQUEST, QUEUE
+from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE
 from onelane.check.stage import SOON, Stage, time_to_start
 
 TYPE_CHECKING = False
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from onelane.check.deploys import Deploy
-    from onelane.check.occasions import Occasion
     from onelane.check.plan import Plan, Task
     from onelane.check.survey import Survey
     from onelane.workflow.model import Job, Workflow
@@ -30,18 +29,26 @@ _RIVALS_MAX = 12
 def suspect(survey: Survey) -> Iterator[Suspicion]:
     by_target: dict[object, list[Writer]] = {}
     by_job: dict[Job, list[Writer]] = {}
-    for plan in survey.plans:
+    for plan in _contenders(survey):
         for task, deploy in _writers(plan):
-            by_target.setdefault(deploy.target, []).append((task, deploy))
+            by_target.setdefault(deploy.address, []).append((task, deploy))
             by_job.setdefault(task.job, []).append((task, deploy))
-    for target, writers in by_target.items():
+    for writers in by_target.values():
         writers.sort(key=lambda writer: not writer[0].plan.occasion.moves)
         for index, first in enumerate(writers):
             for second in [*_repeat_of(first), *writers[index + 1 : index + 1 + _RIVALS_MAX]]:
                 if severity := _gravity(first, second):
                     loose = min(first, second, key=lambda writer: len(writer[0].seats))[0]
-                    causes = (loose.plan.workflow, loose.leg.frame.workflow, target)
+                    causes = (loose.plan.workflow, loose.leg.frame.workflow, first[1].target)
                     yield Suspicion(severity, causes, partial(_confirm, first, second, writers, by_job[loose.job]))
+
+
+def _contenders(survey: Survey) -> list[Plan]:
+    """For a warning, one of the two is pushed or has a group. Without such a plan of the same kind, none is needed."""
+    plans = [plan for plan in survey.plans if plan.may_deploy]
+    busy = {plan: None for plan in plans if survey.notes or plan.occasion.moves or plan.seats}
+    tools = {deploy.tool for plan in busy for _, deploy in plan.deploys if deploy.kind != PUBLISH}
+    return [plan for plan in plans if plan in busy or not tools.isdisjoint(survey.tools(plan.workflow))]
 
 
 def _writers(plan: Plan) -> Iterator[Writer]:
@@ -57,18 +64,18 @@ def _writers(plan: Plan) -> Iterator[Writer]:
                 yield task, deploy
 
 
-def _repeat_of(writer: Writer) -> Iterator[Writer]:
+def _repeat_of(writer: Writer) -> list[Writer]:
+    """The same writer in the next run, unless each run makes a target of its own."""
     task, deploy = writer
-    if task.plan.occasion.repeats and not any(seat.is_shared_with_twin for seat in task.seats):
-        yield from (
-            (t, d) for t, d in task.plan.again.deploys if t.leg.label == task.leg.label and d.target == deploy.target
-        )
+    free = task.plan.occasion.repeats and not any(seat.recurs for seat in task.seats)
+    return [writer] if free and (deploy.fixed or task.plan.run_id not in str(deploy.address)) else []
 
 
 def _gravity(first: Writer, second: Writer) -> str | None:
     (task, deploy), (other, rival) = first, second
     one, two = task.plan.occasion, other.plan.occasion
-    if task.plan is other.plan or {seat.key for seat in task.seats} & {seat.key for seat in other.seats}:
+    apart = task.plan is other.plan or {seat.key for seat in task.seats} & {seat.key for seat in other.seats}
+    if first is not second and (apart or deploy.target != rival.target):
         return None
     same_step = deploy.place == rival.place
     if PULL_REQUEST in (one.kind, two.kind):  # Each pull request mostly has a preview of its own.
@@ -76,7 +83,7 @@ def _gravity(first: Writer, second: Writer) -> str | None:
         return (WARNING if sure and one.moves else NOTE) if one.subject == two.subject else None
     if not deploy.named and one.subject != two.subject:
         return None  # The script may pick its target by the ref.
-    if one.spec is not two.spec and not deploy.fixed and re.search("«(?:steps|needs)", str(deploy.content)):
+    if first is not second and not deploy.fixed and re.search("«(?:steps|needs)", str(deploy.content)):
         return None  # An output may pick the target.
     if one.manual and two.manual and one.inputs != two.inputs and same_step:
         return None
@@ -107,28 +114,25 @@ def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list
             Label(rival.place, f"this changes {deploy.words}, in no group"),
             Label(deploy.place, "and so does this"),
         ]
-    for seat in (*task.seats, *other.seats):
-        labels.append(
-            Label(
-                seat.place, f"this is '{one.name(seat) if seat in task.seats else two.name(seat)}' for only one of them"
-            )
-        )
+    for actor, seats in ((one, task.seats), (two, other.seats)):
+        labels += [Label(seat.place, f"only one of the two is in '{actor.name(seat)}'") for seat in seats]
     starts = "another run" if other.plan.workflow is task.plan.workflow else other.plan.workflow.file
+    event, next_event = (
+        task.plan.occasion.words,
+        task.plan.occasion.another if first is second else other.plan.occasion.words,
+    )
     story = [
-        f"{sentence(task.plan.occasion.words)} starts {task.plan.workflow.file}, and job '{task.leg.label}' runs {deploy.title}.",
-        f"Meanwhile {other.plan.occasion.words} starts {starts}. No group has them both, so '{other.leg.label}' starts too.",
+        sentence(f"{event} starts {task.plan.workflow.file}, whose job '{task.leg.label}' deploys."),
+        f"Meanwhile {next_event} starts {starts}. No group has both, so '{other.leg.label}' starts too.",
         "One of them fails, or they mix their changes, or the older one ends last and wins.",
     ]
     act = f"change {deploy.words}" if deploy.named else f"run {deploy.title}"
-    message = f"{_both(task.plan.occasion, other.plan.occasion)} can {act} at the same time"
-    fix = _fix(task.plan, [each for each, _ in writers], [each for each, _ in callers])
+    both = f"{task.plan.occasion.words} and {other.plan.occasion.words}"
+    if task.plan.occasion is other.plan.occasion:
+        both = task.plan.occasion.twice if first is second else f"two workflows started by {task.plan.occasion.words}"
+    message = f"{both} can {act} at the same time"
+    fix = _fix(task.plan, [each for each, its in writers if its.target == deploy.target], [each for each, _ in callers])
     return Finding(message, labels, story, fix, stage.scenario(a, b, times=True))
-
-
-def _both(one: Occasion, two: Occasion) -> str:
-    if one is two:
-        return f"two workflows that start on {one.words}"
-    return one.twice if one.spec is two.spec else f"{one.words} and {two.words}"
 
 
 def _fix(example: Plan, writers: list[Task], callers: list[Task]) -> Fix:

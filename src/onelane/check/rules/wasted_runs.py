@@ -36,9 +36,7 @@ def _confirm(task: Task) -> Finding | None:
     if not ((record := one.job(task)) and record.status == "success"):
         return None
     labels = [Label(workflow.triggers["pull_request"].place, "each push starts a run, and no group stops the last one")]
-    story = [
-        f"Job '{task.leg.label}' goes on to its end after another push to the pull request, and nobody reads its result."
-    ]
+    story = [f"Job '{task.leg.label}' goes on to its end after the next push, and nobody reads its result."]
     name = f"{remedies.stem(workflow.path)}-{remedies.braces(f'{remedies.NUMBER} || github.run_id')}"
     fix = Fix(
         "cancel a pull request's outdated runs",

@@ -1,0 +1,186 @@
+"""Which runs meet in a group, which rule each meeting falls under, and how grave it is."""
+
+from __future__ import annotations
+
+from onelane.check import work
+from onelane.check.clash import Clash
+from onelane.check.deploy_table import APPLY, PUBLISH, SITE
+from onelane.check.finding import NOTE, WARNING
+from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from onelane.check.plan import Seat
+    from onelane.check.survey import Survey
+    from onelane.workflow.model import Workflow
+
+    Verdict = tuple[str, str] | None  # The rule and the severity.
+
+# However many share a name, each is compared with a few others only, so that the cost stays linear.
+_NEIGHBOURS_MAX = 4
+_SEATS_MAX = 30
+
+
+def clashes_by_rule(survey: Survey) -> dict[str, list[Clash]]:
+    found: dict[str, list[Clash]] = {}
+    for seats in survey.by_name.values():
+        for victim, newcomer in _pairs(seats):
+            clash = Clash(victim, newcomer, seats)
+            if verdict := _judge(clash):
+                rule, clash.severity = verdict
+                found.setdefault(rule, []).append(clash)
+    return {rule: sorted(clashes, key=_unlikeliness) for rule, clashes in found.items()}
+
+
+def _unlikeliness(clash: Clash) -> tuple[int, ...]:
+    """Of the clashes with one cause, the likeliest is told."""
+    occasions = clash.victim.occasion, clash.newcomer.occasion
+    manual, seldom = sum(each.manual for each in occasions), sum(not each.moves for each in occasions)
+    return manual, not clash.stops, not clash.deploy, seldom, clash.is_repeat != clash.stops
+
+
+def _pairs(seats: list[Seat]) -> Iterator[tuple[Seat, Seat]]:
+    by_workflow: dict[Workflow, dict[object, Seat]] = {}
+    for seat in seats:
+        by_workflow.setdefault(seat.plan.workflow, {}).setdefault((seat.plan, seat.block), seat)
+    parties = [[*each.values()][:_SEATS_MAX] for each in by_workflow.values()]
+    for index, own in enumerate(parties):
+        others = [parties[(index + step) % len(parties)] for step in range(1, min(len(parties), _NEIGHBOURS_MAX + 1))]
+        for victim in own:
+            plan = victim.plan
+            matters = plan.may_deploy or plan.survey.notes  # Otherwise a repeat does all that the first run would have.
+            if matters and victim.occasion.repeats and victim.recurs:
+                yield victim, victim
+            yield from ((victim, each) for party in (own, *others) for each in party if each.plan is not plan)
+
+
+def _judge(clash: Clash) -> Verdict:
+    if not _can_happen(clash) or _is_deliberate(clash) or not clash.victim.tasks:
+        return None
+    if all(work.is_minor(task.job) for task in clash.newcomer.plan.tasks) and not _same_jobs(clash):
+        verdict = _judge_noop(clash)
+    elif clash.stops and _interrupts(clash):
+        verdict = "interrupts-deploy", _gravity_of_interruption(clash)
+    elif clash.lost:
+        verdict = _judge_loss(clash)
+    else:
+        verdict = _judge_supersession(clash)
+    if verdict and verdict[0] != "interrupts-deploy" and not clash.is_repeat and clash.slip:
+        verdict = "invalid", WARNING
+    return (verdict[0], NOTE) if verdict and (clash.victim.occasion.rare or clash.newcomer.occasion.rare) else verdict
+
+
+def _can_happen(clash: Clash) -> bool:
+    first, second = clash.victim.occasion, clash.newcomer.occasion
+    if not clash.stops and (clash.victim.cancels or "max" in (clash.victim.queue, clash.newcomer.queue)):
+        return False
+    if any(a.key == b.key and (a.recurs or a is not b) for a in clash.victim.outer for b in clash.newcomer.outer):
+        return False  # They meet in the outer group first.
+    if clash.is_repeat:
+        return True
+    if first is second and first.on != "workflow_call":
+        return not first.manual
+    if "workflow_call" in (first.on, second.on) or first.on == second.on == "schedule":
+        return False  # Nothing says that they ever come close together.
+    return not (clash.same_subject and (first.closes or second.spec.get("action") == "opened"))
+
+
+def _is_deliberate(clash: Clash) -> bool:
+    """Closing a pull request is meant to end its work, whatever the closing run does."""
+    return clash.same_subject and clash.newcomer.occasion.closes and not clash.victim.occasion.closes
+
+
+def _same_jobs(clash: Clash) -> bool:
+    return [task.job for task in clash.victim.plan.tasks] == [task.job for task in clash.newcomer.plan.tasks]
+
+
+def _judge_noop(clash: Clash) -> Verdict:
+    newcomer = clash.newcomer
+    if not newcomer.plan.complete or newcomer.occasion.manual or clash.outdates:
+        return None
+    superseded = clash.same_subject and newcomer.occasion.moves and not clash.deploy
+    spared = (
+        not clash.stops
+        and not clash.deploy
+        and bool(newcomer.block.cancel_in_progress and newcomer.block.cancel_in_progress.is_dynamic)
+    )
+    return "cancelled-by-noop", NOTE if superseded or spared else WARNING
+
+
+def _interrupts(clash: Clash) -> bool:
+    """It is the policy that is at fault, and not the name, where the two runs do belong in one group."""
+    if clash.deploy is None or clash.deploy.kind == SITE:
+        return False
+    environments = {deploy.environment for _, deploy in clash.newcomer.plan.deploys}
+    alike = clash.deploy.environment in environments and not clash.other_choice
+    return not clash.lost or (alike and ((clash.same_subject and clash.same_workflow) or not clash.name_separates))
+
+
+def _gravity_of_interruption(clash: Clash) -> str:
+    deploy, occasion = clash.deploy, clash.victim.occasion
+    assert deploy is not None
+    if _is_overruled(clash):
+        return NOTE
+    if any(not seat.cancels for seat in clash.task.seats if clash.victim in seat.outer):
+        return WARNING  # Its own group says that it must not be stopped.
+    preview = occasion.kind == PULL_REQUEST and clash.same_subject and deploy.kind != APPLY
+    restart = occasion.manual and clash.is_repeat and "pull_request" in clash.victim.plan.workflow.triggers
+    return NOTE if preview or restart or clash.task.is_unsure(deploy) else WARNING
+
+
+def _is_overruled(clash: Clash) -> bool:
+    """A person who starts a run by hand over an automatic one may well mean it, and sees what happens."""
+    return clash.newcomer.occasion.manual and not clash.victim.occasion.manual
+
+
+def _judge_loss(clash: Clash) -> Verdict:
+    misnamed = clash.name_separates and not (clash.same_subject and clash.deploy)
+    if clash.stops or misnamed or (clash.goes_elsewhere and clash.same_workflow):
+        rule = "cancels-other-change" if clash.same_workflow else "cancels-other-workflow"
+    else:
+        rule = "drops-pending"
+    grave = _is_grave_cancellation(clash) if clash.stops else _is_grave_replacement(clash)
+    return rule, WARNING if grave and not _is_overruled(clash) else NOTE
+
+
+def _is_grave_cancellation(clash: Clash) -> bool:
+    first, second = clash.victim.occasion, clash.newcomer.occasion
+    if first.manual and second.manual:
+        return clash.goes_elsewhere or bool(
+            clash.other_inputs and (clash.deploy or any(map(work.names_a_change, clash.other_inputs)))
+        )
+    # What a push to a branch leaves undone, the next push does.
+    return not (
+        clash.same_subject and clash.same_workflow and first.moves and first.kind == BRANCH and not clash.deploy
+    )
+
+
+def _is_grave_replacement(clash: Clash) -> bool:
+    """It takes three runs at once, which is ordinary only for events that come in bursts."""
+    first, second = clash.victim.occasion, clash.newcomer.occasion
+    if first.manual:
+        own_group = clash.sharers[0].plan.workflow is clash.sharers[-1].plan.workflow
+        urgent = bool(clash.deploy) and work.is_rollback(f"{clash.victim.plan.workflow.file} {clash.task.leg.path}")
+        return urgent or (clash.goes_elsewhere and own_group)
+    if first is second or first.kind == QUEUE:
+        return True
+    if "schedule" in (first.on, second.on) and (clash.same_subject or not clash.name_separates):
+        return False
+    if first.moves and second.on == "repository_dispatch":
+        return False
+    if clash.deploy or all(task.is_doubtful for task in clash.lost):
+        return bool(clash.deploy)
+    return not ((first.moves and first.kind == BRANCH) or (clash.same_subject and clash.same_workflow))
+
+
+def _judge_supersession(clash: Clash) -> Verdict:
+    """The newest run mostly does all that the older one would have, but not if each handles its own changes."""
+    if not (clash.is_repeat and clash.victim.occasion.moves and clash.victim.occasion.kind == BRANCH):
+        return None
+    if clash.deploy and clash.deploy.kind != PUBLISH and clash.changes:
+        return ("interrupts-deploy" if clash.stops else "drops-pending"), WARNING
+    policy = clash.victim.block.cancel_in_progress
+    meant_for_every_commit = policy is not None and policy.is_dynamic and not clash.deploy
+    return ("drops-pending", NOTE) if not clash.stops and (meant_for_every_commit or clash.changes) else None

@@ -1,0 +1,119 @@
+"""What counts as a deploy: a cancelling group on pushes to main is a fault only around one."""
+
+import pytest
+
+from onelane.check.engine import check
+from onelane.check.shell import commands
+from onelane.workflow.source import SourceError
+from tests.check.helpers import MAIN, faults, job, repository, workflow
+
+
+def interrupted(*steps, settings="", name="work", **keys):
+    project = repository(settings, cd=workflow(MAIN, job(name, *steps, **keys), group="cd", cancel="true"))
+    assert project.errors == {}
+    return faults(project) == [("interrupts-deploy", "warning")]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "terraform -chdir=infra apply -auto-approve",
+        "cd infra && TF_LOG=info timeout 10m tofu apply",
+        "helmfile --environment live apply",
+        "uv run --frozen python manage.py migrate",
+        "npx --yes aws-cdk@2 deploy",
+        "bash scripts/deploy-api.sh",
+        "./scripts/release.sh",
+        "make ENV=live publish",
+        "npm run deploy:live",
+        "flyctl deploy --remote-only",
+        "aws s3 sync dist s3://site",
+        "azure/webapps-deploy@v3",
+        "{uses: ./.github/actions/deploy}",
+        "{uses: nick-fields/retry@v3, with: {command: kubectl apply -f app.yml}}",
+        "{run: helm upgrade app . --dry-run=false}",
+    ],
+)
+def test_a_deploy(step):
+    assert interrupted(step)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "terraform plan",
+        "echo 'now run; terraform apply'",
+        '{run: "cat <<EOF\\nterraform apply\\nEOF"}',
+        '{run: "# terraform apply\\nmake"}',
+        "helm upgrade app . --dry-run",
+        "npm publish --dry-run",
+        "twine upload --repository testpypi dist/*",
+        "./scripts/check-deploy.sh",
+        "./scripts/deploy.sh validate",
+        "cargo build --release",
+        "kubectl logs deploy/api",
+        "mkdir deploy",
+        "aws s3 sync s3://inputs .",
+        "EnricoMi/publish-unit-test-result-action@v2",
+        "{uses: acme/deploy@v1, with: {dry-run: true}}",
+        "{run: ./deploy.sh, env: {DRY_RUN: '1'}}",
+        "{run: ./deploy.sh, if: \"github.event_name == 'release'\"}",
+        "{run: \"./deploy.sh ${{ github.event_name == 'push' && '--dry-run' }}\"}",
+    ],
+)
+def test_no_deploy(step):
+    assert not interrupted(step)
+
+
+def test_a_rig_for_tests_is_no_deploy():
+    assert not interrupted("helm/kind-action@v1", "helm upgrade --install app .")
+    assert not interrupted("alembic upgrade head", services="{db: {image: postgres}}")
+    assert not interrupted("terraform apply", "make check", "terraform destroy")
+
+
+def test_an_environment_counts_with_a_job_named_for_it_but_not_for_secrets_alone():
+    assert interrupted("./go.sh", name="deploy", environment="live")
+    assert not interrupted("./go.sh", name="e2e", environment="live")
+    assert not interrupted("./go.sh", name="approve-deploy", environment="live")
+
+
+def test_a_repository_adds_to_the_table_and_overrules_it():
+    assert interrupted("bash ops/ship now", settings='deploys.commands."ops/ship" = "deploy"')
+    assert interrupted("acme/roll@v1", settings='deploys.actions."acme/roll" = "apply"')
+    assert interrupted("./go.sh", settings='deploys.jobs."cd.yml/work" = "deploy"')
+    assert not interrupted("make release", settings='deploys.commands."make release" = "none"')
+    assert not interrupted("./deploy.sh", settings='deploys.jobs."cd.yml/work" = "none"')
+
+
+def test_a_named_target_joins_different_commands():
+    files = {name: workflow(MAIN, job(name, f"./{name}.sh"), group=name) for name in ("up", "down")}
+    entry = '{ kind = "deploy", target = "cluster" }'
+    settings = f'[deploys.commands]\n"up.sh" = {entry}\n"down.sh" = {entry}'
+    assert faults(repository(**files)) == []
+    assert faults(repository(settings, **files)) == [("unguarded-target", "warning")]
+
+
+def test_one_command_in_different_folders_has_different_targets():
+    files = {name: workflow(MAIN, job(name, f"cd {name} && terraform apply"), group=name) for name in ("eu", "us")}
+    assert faults(repository(**files)) == []
+
+
+@pytest.mark.parametrize(
+    ("table", "problem"),
+    [
+        ("[deploys.comands]", "did you mean 'commands'"),
+        ('[deploys]\ncommands = ["x"]', "must be a table"),
+        ('[deploys.commands]\nx = "ship"', "must be one of apply, deploy"),
+        ('[deploys.commands]\nx = { kind = "deploy", to = "y" }', "has no key 'to'"),
+        ('[deploys.commands]\n"a && b" = "deploy"', "must be one program"),
+        ('[deploys.jobs]\n"cd.yml/wrok" = "deploy"', "did you mean 'cd.yml/work'"),
+    ],
+)
+def test_a_mistake_in_the_table_is_an_error(table, problem):
+    with pytest.raises(SourceError, match=f"onelane.toml:.*{problem}"):
+        check(repository(table, cd=workflow(MAIN, job("work", "make"))))
+
+
+def test_a_script_is_split_into_commands():
+    script = 'if [ -n "$X" ]; then\n  sudo -E A=1 tool run \\\n    "a b" | tee log # why\nfi'
+    assert commands(script) == [["[", "-n", "$X", "]"], ["tool", "run", "a b"], ["tee", "log"], ["fi"]]

@@ -1,0 +1,152 @@
+"""What is deliberate, harmless or unknown gives no error or warning."""
+
+import pytest
+
+from tests.check.helpers import (
+    BOTH,
+    CLOSED,
+    MAIN,
+    PER_REF,
+    PREVIEW,
+    SHIP,
+    TAGS,
+    TEST,
+    cancelling,
+    faults,
+    job,
+    repository,
+    workflow,
+)
+
+QUIET = {
+    "the usual block": {"ci": workflow(BOTH, TEST, group=PER_REF, cancel="true")},
+    "the usual block with a schedule and a button": {
+        "ci": workflow(
+            "{push: , pull_request: , schedule: [{cron: '0 3 * * *'}], workflow_dispatch: }",
+            TEST,
+            group=PER_REF,
+            cancel="true",
+        )
+    },
+    "opting out with the run's id": {
+        "ci": workflow(MAIN, TEST, group="${{ github.head_ref || github.run_id }}", cancel="true")
+    },
+    "main or master": {"ci": workflow("{push: {branches: [main, master]}}", TEST, group="ci", cancel="true")},
+    "the newest full deploy replaces a waiting one": {
+        "cd": workflow(
+            "{push: {branches: [main], tags: ['v*']}, workflow_dispatch: }",
+            job("site", "actions/deploy-pages@v4"),
+            group="pages",
+        )
+    },
+    "the newest tag replaces a waiting one": {
+        "cd": workflow(TAGS, job("ship", "./deploy.sh $GITHUB_REF_NAME"), group="live")
+    },
+    "a site is changed in one act": {
+        "cd": workflow(MAIN, job("site", "actions/deploy-pages@v4"), group="pages", cancel="true")
+    },
+    "a preview and its clean-up": {
+        "pr": workflow("pull_request", SHIP, group=PREVIEW),
+        "close": workflow(CLOSED, job("drop", "helm uninstall app"), group=PREVIEW, cancel="true"),
+    },
+    "closing cancels on purpose": {
+        "ci": workflow(
+            "{pull_request: {types: [opened, synchronize, closed]}}",
+            job("test", "pytest", if_="github.event.action != 'closed'"),
+            group=PREVIEW,
+            cancel="true",
+        )
+    },
+    "a sweep under one name": {
+        "stale": workflow("[issues, pull_request_target]", job("sweep", "./sweep.sh"), group="stale")
+    },
+    "legs that take turns": {
+        "ci": workflow(
+            "pull_request",
+            job(
+                "test",
+                "pytest",
+                strategy="{max-parallel: 1, matrix: {n: [1, 2, 3]}}",
+                concurrency="${{ github.run_id }}",
+            ),
+        )
+    },
+    "jobs that exclude each other by an output": {
+        "ci": workflow(
+            "pull_request",
+            job("pick", "make", outputs="{n: '${{ steps.s.outputs.n }}'}"),
+            *(
+                job(
+                    name,
+                    "make",
+                    needs="pick",
+                    if_=f"needs.pick.outputs.n == '{name}'",
+                    concurrency=cancelling("${{ github.ref }}"),
+                )
+                for name in "ab"
+            ),
+            group=PER_REF,
+            cancel="true",
+        )
+    },
+    "a name from an output": {
+        "cd": workflow(
+            "pull_request",
+            job("pick", "make", outputs="{n: '${{ steps.s.outputs.n }}'}"),
+            job("ship", "terraform apply", needs="pick", concurrency=cancelling("${{ needs.pick.outputs.n }}")),
+        )
+    },
+    "a name from a variable": {"ci": workflow(MAIN, TEST, group="${{ vars.GROUP }}")},
+    "a matrix from an output": {
+        "ci": workflow(
+            "pull_request",
+            job("pick", "make", outputs="{m: '${{ steps.s.outputs.m }}'}"),
+            job(
+                "test",
+                "pytest",
+                needs="pick",
+                strategy="{matrix: '${{ fromJSON(needs.pick.outputs.m) }}'}",
+                concurrency=cancelling("${{ github.ref }}-${{ matrix.x }}"),
+            ),
+        )
+    },
+    "another repository's deploy": {
+        "cd": workflow(MAIN, "  ship:\n    uses: acme/ci/.github/workflows/deploy.yml@v1\n", group="cd", cancel="true")
+    },
+    "a deploy under onelane run": {
+        "cd": workflow(MAIN, job("ship", "onelane run -g live --generation git -- ./deploy.sh"))
+    },
+    "a deploy of the branch's newest commit": {
+        "cd": workflow(
+            MAIN,
+            TEST,
+            job(
+                "ship",
+                "{uses: actions/checkout@v5, with: {ref: main}}",
+                "./deploy.sh",
+                needs="test",
+                concurrency="live",
+            ),
+        )
+    },
+    "a clean-up under always()": {
+        "ci": workflow(
+            "pull_request",
+            TEST,
+            job("cleanup", "make clean", needs="test", if_="always()"),
+            group=PER_REF,
+            cancel="true",
+        )
+    },
+    "an approval that nobody is known to give": {
+        "cd": workflow(MAIN, job("ship", "./deploy.sh", environment="live"), group="live")
+    },
+    "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
+}
+
+
+@pytest.mark.parametrize("files", QUIET.values(), ids=QUIET)
+def test_quiet(files):
+    project = repository(**files)
+    assert project.errors == {}
+    assert faults(project) == []
