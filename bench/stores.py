@@ -10,8 +10,8 @@ import time
 from contextlib import closing
 
 import onelane
-from bench.measure import interleave, process_time, report
 from bench import waiters
+from bench.measure import interleave, process_time, report
 
 SECONDS = 2
 

@@ -19,13 +19,18 @@ def _option(action):
     return names if action.nargs == 0 else f"{names} {value}".strip()
 
 
+def _help(action):
+    text = (action.help or "") % vars(action)
+    return f"required: {text}" if action.required and action.option_strings else text
+
+
 def reference():
     lines = ["", "| `cause` | |", "| --- | --- |", *(f"| `{cause}` | {meaning} |" for cause, meaning in CAUSES.items())]
     lines += ["", "## Commands", "", "Each has its description and an example in `--help`."]
     for name, summary in SUMMARIES.items():
         actions = [action for action in load(name)[1]._actions if action.help != argparse.SUPPRESS][1:]
         lines += ["", f"### onelane {name}", "", f"{summary[0].upper()}{summary[1:]}.", "", "| | |", "| --- | --- |"]
-        lines += [_cell(f"`{_option(a)}`\0{a.help or ''}").replace("\0", " | ").join(["| ", " |"]) for a in actions]
+        lines += [f"| `{_cell(_option(action))}` | {_cell(_help(action))} |" for action in actions]
     return lines
 
 

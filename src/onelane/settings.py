@@ -33,9 +33,11 @@ def os_user() -> str:
 
 
 def _setting(key: str, given: str | None) -> str | None:
+    # Most likely an unset variable or secret. Falling back to the default would walk past the real lock.
     if given == "":
-        # Most likely an unset shell variable. Falling back to the default would walk past the real lock.
         raise InputError(f"the {key} is empty")
+    if given is None and key == "store" and os.environ.get("ONELANE_STORE") == "":
+        raise InputError("ONELANE_STORE is empty; give it a value, or unset it for the default store")
     if value := given or os.environ.get(f"ONELANE_{key.upper()}"):
         return value
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")

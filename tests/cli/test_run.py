@@ -104,6 +104,16 @@ def test_falling_back_to_the_default_repo_never_walks_past_a_lock():
     assert run("--repo", "local/default", "--", "true").returncode == 0
 
 
+def test_nor_past_a_gate_on_a_group_that_has_not_been_used():
+    onelane("environment", "set", "production", "--repo", "acme/shop", "--reviewer", "lead", "--group", "deploy")
+    assert "--repo acme/shop" in run("--", "true").stderr
+
+
+def test_an_empty_store_variable_is_no_reason_to_use_the_default(monkeypatch):
+    monkeypatch.setenv("ONELANE_STORE", "")
+    assert "ONELANE_STORE is empty" in run("--", "true").stderr
+
+
 def test_a_configuration_file_as_windows_saves_it(tmp_path, monkeypatch):
     monkeypatch.delenv("ONELANE_STORE")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
@@ -130,6 +140,7 @@ def test_the_result_file(tmp_path):
         (["-g", "😀" * 201], "limit is 400"),
         (["-g", os.fsdecode(b"\xff")], "not text"),
         (["--queue", "max", "--cancel-in-progress"], "cannot be combined"),
+        (["-g", "deploy\r"], "white space"),
         (["--queue", "0"], "queue must be from 1"),
         (["--queue", "many"], "not single, max or a number"),
         (["--timeout", "soon"], "not a duration"),
@@ -137,7 +148,7 @@ def test_the_result_file(tmp_path):
         (["--generation", "r10"], "labels cannot be put in order"),
         (["--generation", "9" * 18], "generation must be from 0"),
         (["--limit", "0"], "limit must be from 1"),
-        (["--request-id", ""], "request id name is empty"),
+        (["--request-id", ""], "request id is empty"),
         (["--request-id", "r", "--verify", ""], "--verify is empty"),
         (["--verify", "true"], "needs --request-id"),
         (["--environment", "prod"], "no environment 'prod'"),

@@ -93,9 +93,10 @@ def test_a_verify_that_raises_settles_nothing():
         pass
 
 
-def test_nesting_is_a_deadlock_in_process_and_in_a_subprocess():
-    with onelane.group("deploy") as ticket, onelane.group("other"):
-        with pytest.raises(onelane.Refused, match="deadlock"), onelane.group("DEPLOY"):
+def test_nesting_is_a_deadlock_in_process_and_in_a_subprocess(tmp_path):
+    where = {"store": tmp_path / "other.db", "repo": "acme/shop"}
+    with onelane.group("deploy", **where) as ticket, onelane.group("other", **where):
+        with pytest.raises(onelane.Refused, match="deadlock"), onelane.group("DEPLOY", **where):
             pass
         assert support.onelane("run", "-g", "deploy", "true", env=os.environ | ticket.variables).returncode == 113
 
@@ -175,7 +176,18 @@ with onelane.group("deploy"):
         assert ticket.previous == "unknown"
 
 
-@pytest.mark.parametrize("options", [{"generation": "r10"}, {"generation": True}, {"queue": "many"}, {"wait": "soon"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"generation": "r10"},
+        {"generation": True},
+        {"queue": "many"},
+        {"wait": "soon"},
+        {"request_id": 42},
+        {"rollback": None},
+        {"priority": "1"},
+    ],
+)
 def test_bad_options(options):
     with pytest.raises(onelane.OnelaneError), onelane.group("deploy", **options):
         pytest.fail("the block ran")

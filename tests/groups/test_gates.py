@@ -121,3 +121,14 @@ def test_a_refused_ref_cancels_nobody(world):
 def test_ref_patterns(ref, allowed):
     gate = Environment(repo="r", name="e", branches=["main", "release/*", "hotfix/**/x"], tags=["v[0-9]*"])
     assert gate.allows(ref) is allowed
+
+
+@pytest.mark.parametrize(
+    "rules", [{"reviewers": ["lead"]}, {"reviewers": ["dev", "lead"], "prevent_self_review": True}]
+)
+def test_an_approval_counts_only_while_its_reviewer_may_give_it(world, rules):
+    world.protect(reviewers=["dev"])
+    world.join("a", environment="production")
+    approve(world, "a", "dev")
+    world.protect(**rules)
+    assert world.poll("a").awaiting == ["production"]

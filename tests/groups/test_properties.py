@@ -11,7 +11,6 @@ from onelane.errors import OnelaneError
 from onelane.groups import commands
 from tests.groups.world import ADDRESS, World
 
-
 # The first value of each is the default.
 CHOICES = {
     "policy": [{}, {"queue": "single"}, {"queue": 2}, {"cancel_in_progress": True}, {"cancel_in_progress": True}],

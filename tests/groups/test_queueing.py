@@ -206,3 +206,33 @@ def test_lease_never_binds_only_a_holder(world):
     world.now += 10**6
     world.kill()
     assert world.states("ab") == ["running", "cancelled"]
+
+
+@pytest.mark.parametrize("fails_first", [True, False])
+@pytest.mark.parametrize("seconds", [None, 60])
+def test_a_failures_hold_outlasts_a_persons(world, fails_first, seconds):
+    world.join("a", hold_on_failure=True)
+    steps = [lambda: world.finish("a", "failed"), lambda: world.do(Hold, actor="ops", reason="sale", seconds=seconds)]
+    for step in steps if fails_first else reversed(steps):
+        step()
+    world.now += 60
+    for _ in range(2):
+        world.do(Resume, actor="ops", by="ops")
+    assert (world.join("b").state, world.group.hold.by) == ("pending", "a")
+    world.do(Resume, actor="ops")
+    assert world.poll("b").state == "running"
+
+
+def test_an_override_passes_its_own_held_twin(world):
+    world.do(Hold, actor="ops", reason="sale", create=True)
+    world.join("a", request_id="r")
+    assert world.run("b", request_id="r", override=True).state == "succeeded"
+    assert world.poll("a").state == "duplicate"
+
+
+def test_a_waiter_that_does_not_take_its_turn_is_named(world):
+    world.join("a")
+    world.join("b")
+    world.finish("a")
+    world.join("c")
+    assert "onelane cancel b" in world.outcome.reply().obstacle.text

@@ -126,3 +126,30 @@ def test_fences_rise_even_when_the_clock_steps_back(world):
     assert first == int(world.now * 1e6)
     world.now -= 500
     assert world.run("b").fence == first + 1
+
+
+@pytest.mark.parametrize("ending", ["succeeded", "failed", "cancelled"])
+def test_a_retried_rollback_never_lands_on_a_later_release(world, ending):
+    rollback = {"generation": 7, "rollback": True, "request_id": "back", "can_verify": True}
+    world.run("a", generation=8)
+    world.join("b", **rollback)
+    world.finish("b", ending)
+    world.run("c", generation=9)
+    assert world.join("d", **rollback).cause == "old-request-id"
+    assert not world.group.rolled_back
+
+
+def test_settling_an_old_release_does_not_make_it_the_last_one(world):
+    world.join("a", generation=7, request_id="r7")
+    world.kill("a")
+    world.run("b", generation=8)
+    world.join("c", generation=7, request_id="r7", can_verify=True)
+    world.finish("c", "duplicate")
+    assert world.join("d", generation=7, request_id="r7", rollback=True).cause == "old-request-id"
+
+
+def test_setting_the_mark_to_itself_revives_no_bad_release(world):
+    world.run("a", generation=5)
+    world.run("b", generation=4, rollback=True)
+    world.do(SetMark, actor="ops", generation=5)
+    assert world.run("c", generation=5).state == "stale"

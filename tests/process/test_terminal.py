@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support import program, until
+from tests.support import onelane, program, until
 from tests.support.runs import is_running, tickets
 
 
@@ -66,7 +66,9 @@ def test_ctrl_c_on_a_script_that_traps_it_leaves_no_worker(terminal, runs):
     assert tickets()[0]["state"] == "cancelled"
 
 
-def test_one_ctrl_c_is_one_sigint(terminal, runs):
+@pytest.mark.parametrize("inner", ["", "onelane run -g inner --"], ids=["alone", "nested"])
+@pytest.mark.parametrize("stop", ["ctrl-c", "kill", "cancel"])
+def test_each_way_of_stopping_is_one_sigint(terminal, runs, stop, inner):
     (runs.folder / "count.py").write_text(
         "import os, signal\n"
         "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])\n"
@@ -74,10 +76,16 @@ def test_one_ctrl_c_is_one_sigint(terminal, runs):
         "while signal.sigwait([signal.SIGINT, signal.SIGTERM]) == signal.SIGINT:\n"
         "    print('INT', file=open('log', 'a'), flush=True)\n"
     )
-    terminal.type(f"onelane run -g deploy --grace 2s -- sh -c '{sys.executable} count.py; true'\n")
+    terminal.type(f"onelane run -g deploy --grace 3s -- {inner} sh -c '{sys.executable} count.py; true'\n")
     runs.pid("ready")
-    terminal.type("\x03")
-    assert terminal.last_status() == 130
+    outer = tickets()[0]
+    if stop == "ctrl-c":
+        terminal.type("\x03")
+    elif stop == "kill":
+        os.kill(int(outer["process"].partition("/")[0]), signal.SIGINT)
+    else:
+        onelane("cancel", outer["id"])
+    assert terminal.last_status() == (111 if stop == "cancel" else 130)
     assert runs.log() == ["INT"]
 
 
@@ -101,3 +109,13 @@ def test_status_watch_follows_the_store(terminal, runs):
     terminal.expect(runs.start("a").started().id)
     terminal.type("\x03")
     assert terminal.last_status() == 130
+
+
+def test_ctrl_c_stops_the_calling_script(terminal, runs):
+    deploy = "sh -c 'echo $0 >> log; echo $$ > ready; exec sleep 600'"
+    (runs.folder / "script").write_text(f"for host in one two; do onelane run -g deploy -- {deploy} $host; done")
+    terminal.type("bash script\n")
+    runs.pid("ready")
+    terminal.type("\x03")
+    assert terminal.last_status() == 130
+    assert runs.log() == ["one"]

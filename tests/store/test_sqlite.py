@@ -1,5 +1,6 @@
 """What is particular to the file store. The contract suite has the rest."""
 
+import fcntl
 import os
 import resource
 import shutil
@@ -14,7 +15,7 @@ from onelane.groups.commands import Join
 from onelane.store.base import HistoryQuery
 from onelane.store.sqlite import schema
 from onelane.store.sqlite.store import SqliteStore
-from tests.support import onelane, program
+from tests.support import onelane, program, until
 from tests.support.runs import tickets
 
 
@@ -139,6 +140,20 @@ def test_a_migration_keeps_what_is_stored_and_a_failed_one_changes_nothing(path,
     with SqliteStore(str(path)) as store:
         assert [ticket.state for ticket in store.history(HistoryQuery())] == ["succeeded"]
     assert sql(path, "PRAGMA user_version") == [(len(migrations) + 1,)]
+
+
+def test_a_writer_that_is_stuck_is_waited_for_aloud(path, runs):
+    run()
+    with open(f"{path}.locks/turnstile") as turnstile:
+        fcntl.flock(turnstile, fcntl.LOCK_EX)
+        waiter = runs.start("a", script="true")
+        until(lambda: "stopped or stuck" in waiter.stderr)
+    assert waiter.status() == 0
+
+
+def test_looking_at_a_store_that_does_not_exist_says_so_and_makes_none(path):
+    assert "no store at" in onelane("status").stdout
+    assert (tickets(), path.exists()) == ([], False)
 
 
 def test_losing_the_lock_files_frees_no_holder(path, runs):

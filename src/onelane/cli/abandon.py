@@ -1,7 +1,7 @@
 """Free a group whose holder will never report. The ticket ends as unknown.
 
-This takes your word for it: if the holder's work is still running, the next holder overlaps it.
-Try 'onelane cancel' first."""
+This takes your word for it. The next holder starts at once, and may overlap work that is still running.
+A holder that can still hear of it kills its command with no grace. Try 'onelane cancel' first."""
 
 import argparse
 

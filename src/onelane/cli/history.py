@@ -70,6 +70,8 @@ def main(arguments: argparse.Namespace) -> int:
     query = HistoryQuery(
         repo=repo, group=name, states=arguments.state, since=arguments.since, until=arguments.until, limit=limit
     )
+    if not arguments.ticket and tickets.report_absent_store(arguments):
+        return 0
     with options.open_store(arguments) as store:
         snapshot = store.snapshot(repo, name)  # It also clears the dead, who would otherwise be shown as running.
         found = [store.require_ticket(arguments.ticket)] if arguments.ticket else store.history(query)
@@ -100,22 +102,24 @@ def main(arguments: argparse.Namespace) -> int:
 def _table(found: list[Ticket], now: float) -> RenderableType:
     rows = []
     repos, groups = {ticket.key[0] for ticket in found}, {ticket.key for ticket in found}
+    is_today = tickets.clock_time(found[0].created_at)[:10] == tickets.clock_time(now)[:10]
+    is_narrow = tickets.console().width < 140
     for ticket in found:
         group = f"{ticket.group} in {ticket.repo}" if len(repos) > 1 else ticket.group
         end = ticket.ended_at or now
+        words = [group if len(groups) > 1 else "", ", ".join(facts(ticket)), _outcome(ticket)]
         rows.append(
             [
                 tickets.text(ticket.id),
                 tickets.state_text(ticket.state),
-                tickets.text(tickets.clock_time(ticket.created_at)[5:]),
+                tickets.text(tickets.clock_time(ticket.created_at)[slice(11, None) if is_today else slice(5, 16)]),
                 tickets.text(format_duration((ticket.started_at or end) - ticket.created_at)),
                 tickets.text("" if ticket.started_at is None else format_duration(end - ticket.started_at)),
-                tickets.text(group if len(groups) > 1 else ""),
-                tickets.text(", ".join(facts(ticket))),
-                tickets.text(_outcome(ticket)),
+                *map(tickets.text, ["; ".join(filter(None, words))] if is_narrow else words),
             ]
         )
-    return tickets.table(["TICKET", "STATE", "JOINED", "WAITED", "RAN", "GROUP", "WHO", "REASON"], rows, whole=5)
+    headings = ["DETAILS"] if is_narrow else ["GROUP", "WHO", "REASON"]
+    return tickets.table(["TICKET", "STATE", "JOINED", "WAITED", "RAN", *headings], rows, whole=5)
 
 
 def _outcome(ticket: Ticket) -> str:

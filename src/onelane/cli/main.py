@@ -57,10 +57,18 @@ SUMMARIES = {name: summary for section in COMMANDS.values() for name, summary in
 _WRAPPERS = ("run", "workflow", "fence")
 
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
+class _Formatter(argparse.HelpFormatter):
     def __init__(self, prog: str) -> None:
         # Without a width, argparse imports shutil, and with it three compression libraries.
-        super().__init__(prog, max_help_position=30, width=100)
+        columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
+        super().__init__(prog, max_help_position=30, width=min(columns or 100, 120) - 1)
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        import textwrap
+
+        # Paragraphs flow to the terminal's width. Examples keep their lines.
+        paragraphs = text.split("\n\n")
+        return text if text.startswith("example:") else "\n\n".join(textwrap.fill(each, width) for each in paragraphs)
 
 
 class Parser(argparse.ArgumentParser):
@@ -93,7 +101,7 @@ def _overview() -> str:
 
 
 def dispatch(argv: list[str]) -> int:
-    """Carry out one command line, and return its exit status."""
+    """Carry out one command line, and return its exit status. A negative one is a signal to die of."""
     name = argv[0] if argv else "--help"
     try:
         if name in ("-h", "--help", "--version"):
@@ -119,6 +127,11 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
     status = dispatch(sys.argv[1:])
+    if status < 0:
+        import signal
+
+        signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
     if sys.argv[1:2] == ["run"]:
         # All is closed and flushed, and tearing the interpreter down would take a core from the next holder.
         os._exit(status)

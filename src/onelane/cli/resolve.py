@@ -19,7 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    _, ticket = tickets.apply_to_ticket(arguments, Resolve, outcome=arguments.outcome, comment=arguments.reason)
+    before, ticket = tickets.apply_to_ticket(arguments, Resolve, outcome=arguments.outcome, comment=arguments.reason)
+    if before.resolution == ticket.resolution:
+        say(f"ticket {ticket.id} was already resolved as {ticket.resolution}")
+        return 0
     retry = "does nothing" if ticket.resolution == SUCCEEDED else "runs again"
     consequence = f"; a retry of request '{ticket.request_id}' {retry}" if ticket.request_id else ""
     say(f"ticket {ticket.id} of group '{ticket.group}' is resolved as {ticket.resolution}{consequence}")

@@ -16,8 +16,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     with options.open_store(arguments) as store:
-        command = Resume(**tickets.group_address(store, arguments), actor=settings.os_user())
-        was_held = any(group.hold for group in store.snapshot(command.repo, command.group).groups)
-        store.apply(command)
-    say(f"group '{command.group}' in {command.repo} {'is no longer' if was_held else 'was not'} on hold")
+        address = tickets.group_address(store, arguments)
+        group = next(iter(store.snapshot(address["repo"], address["group"]).groups), None)
+        hold = group.hold if group else None
+        store.apply(Resume(**address, actor=settings.os_user(), by=hold.by if hold else ""))
+    name = f"group '{address['group']}' in {address['repo']}"
+    if group and group.failure and group.failure != hold:
+        say(f"that hold is lifted, but {name} stays on hold: {group.failure.reason}; resume again to lift this too")
+    else:
+        say(f"{name} is no longer on hold ({hold.reason})" if hold else f"{name} was not on hold")
     return 0

@@ -1,6 +1,7 @@
 """Run a command while holding a group.
 
 The next holder starts only when the command has exited by itself, or every process of it is dead.
+
 Exit status: the command's own; 111 cancelled; 112 stale; 113 refused; 114 hold lost; 124 timed out;
 125 onelane failed; 126 cannot execute; 127 not found; 128+N onelane got signal N."""
 
@@ -67,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--verify", metavar="CMD", help="ask the target about an earlier attempt: 0 applied, 1 not applied")
     add("--hold-on-failure", action="store_true", help="leave the group on hold unless the command succeeds")
     add("--environment", metavar="NAME", help="pass this environment's gate first")
-    add("--ref", help="the branch or refs/tags/TAG that the gate judges (default: the current branch)")
+    add("--ref", help="the branch or refs/tags/TAG for the gate (with --environment: the current branch)")
 
 
 def _queue(text: str) -> str | int:
@@ -109,7 +110,7 @@ def main(arguments: argparse.Namespace) -> int:
         )
         claim = Claim(store, request)
         status = HeldCommand(claim, work).run()
-    if arguments.result:
+    if arguments.result and claim.has_ticket:
         import json
 
         _write(arguments.result, json.dumps(claim.ticket.to_json(), indent=2) + "\n")

@@ -35,6 +35,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json and arguments.watch:
         raise InputError("--watch is for people and --json for programs; choose one")
     repo, name = tickets.scope(arguments)
+    if not arguments.watch and tickets.report_absent_store(arguments):
+        return 0
     with options.open_store(arguments) as store:
         snapshot = store.snapshot(repo, name)
         if arguments.json:
@@ -85,8 +87,8 @@ def _view(store: Store, snapshot: Snapshot, repo: str | None, name: str | None) 
         view.append(tickets.text(f"group '{name}' has never been used" if name else "nothing holds or waits"))
     for group in snapshot.groups:
         view += [tickets.text(""), _heading(group)]
-        if group.hold:
-            view.append(tickets.text(describe_hold(group.hold, snapshot.now), "bold yellow"))
+        holds = filter(None, [group.hold, group.failure if group.failure != group.hold else None])
+        view += [tickets.text(describe_hold(hold, snapshot.now), "bold yellow") for hold in holds]
         places = {waiter.id: str(place) for place, waiter in enumerate(group.queue, 1)}
         ordered = sorted(group.tickets, key=lambda ticket: (not ticket.holding, not ticket.queued))
         rows = [_row(ticket, places.get(ticket.id, ""), snapshot.now) for ticket in ordered]

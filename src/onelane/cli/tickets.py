@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 import time
 
@@ -64,7 +65,7 @@ def add_group(parser: argparse.ArgumentParser) -> None:
 
 def group_address(store: Store, arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the `repo` and `group` that `onelane run` would use with the same options."""
-    check_name("group", arguments.group)
+    check_name("group name", arguments.group)
     return {"repo": origin.resolve_repo(store, arguments.repo, arguments.group), "group": arguments.group}
 
 
@@ -82,6 +83,15 @@ def scope(arguments: argparse.Namespace) -> tuple[str | None, str | None]:
         if name is not None:
             check_name(what, name)
     return repo, arguments.group
+
+
+def report_absent_store(arguments: argparse.Namespace) -> bool:
+    """Say so if the store is a file that does not exist. Made now, a mistyped one would look idle."""
+    location = settings.store_location(arguments.store)
+    if "://" in location or os.path.exists(os.path.expanduser(location)):
+        return False
+    print("[]" if arguments.json else printable(f"there is no store at {location} yet: nothing has run there"))
+    return True
 
 
 def print_json(value: object) -> None:

@@ -49,7 +49,7 @@ class Claim:
         self._stop_to_report: commands.Stop | None = None
         self._lost = self._finishing = self._closed = self._may_be_live = False
         self._watcher: threading.Thread | None = None
-        self._channel_in_use = threading.RLock()
+        self._lock = threading.RLock()
 
     @property
     def ticket(self) -> Ticket:
@@ -57,6 +57,10 @@ class Claim:
         assert self._reply is not None
         assert self._reply.ticket is not None
         return self._reply.ticket
+
+    @property
+    def has_ticket(self) -> bool:
+        return self._reply is not None
 
     @property
     def lost(self) -> bool:
@@ -68,20 +72,23 @@ class Claim:
     def must_stop(self) -> bool:
         return self.lost or self.ticket.state == STOPPING
 
-    def acquire(self, wait: float | None = None) -> Ticket:
-        """Return the ticket once it has started or ended."""
-        began = clock.now()
+    def acquire(
+        self, wait: float | None = None, prepare: Callable[[commands.Join], commands.Join] | None = None
+    ) -> Ticket:
+        """Return the ticket once it has started or ended. `prepare` completes the request, and may ask the store."""
+        began, is_prepared = clock.now(), False
         deadline = float("inf") if wait is None else began + wait
-        self.on_join()
+        is_patient = self.request.process and not self.request.no_wait  # A file store is never a wrong address.
+        first_contact = float("inf") if is_patient else began + min(self.request.lease, _FIRST_CONTACT_SECONDS)
         while True:
             try:
+                if not is_prepared:
+                    self.request, is_prepared = prepare(self.request) if prepare else self.request, True
+                    self.on_join()
                 if self._step(deadline):
                     return self.ticket
             except StoreUnavailableError as error:
-                unheard_of = self._reply is None and clock.now() > began + min(
-                    self.request.lease, _FIRST_CONTACT_SECONDS
-                )
-                if unheard_of or self._farewell or (self._failures and clock.now() > deadline):
+                if self._farewell or clock.now() > (deadline if self._reply else min(deadline, first_contact)):
                     raise
                 self._back_off(error)
 
@@ -114,7 +121,7 @@ class Claim:
         return not self.ticket.live
 
     def _join_again(self) -> bool:
-        with self._channel_in_use:
+        with self._lock:
             self.channel.close(ended=True)
             self.request = self.request.replace(id=new_ticket_id())
             self.channel = self.store.channel(self.request.id)
@@ -163,7 +170,7 @@ class Claim:
 
         Return False if it is already watched.
         """
-        with self._channel_in_use:
+        with self._lock:
             if self._watcher or self._finishing:
                 return False
             self._watcher = threading.Thread(target=self._keep_hold, args=[on_change], daemon=True)
@@ -175,14 +182,12 @@ class Claim:
 
     def report_stopping(self, cause: str, reason: str, survivors: str | None = None) -> None:
         """Have the watching thread tell the store that the work is being stopped."""
-        self._stop_to_report = self._about(commands.Stop, cause=cause, reason=reason, survivors=survivors)
+        self._stop_to_report = self._about(commands.Stop, cause=cause, reason=reason[:TEXT_MAX], survivors=survivors)
         self._interrupt()
 
     def _keep_hold(self, on_change: Callable[[], None]) -> None:
         if sys.platform != "win32":
-            signal.pthread_sigmask(
-                signal.SIG_BLOCK, [signal.SIGTSTP]
-            )  # Ctrl-Z waits for the main thread's turn to end.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])  # The main thread decides when Ctrl-Z is safe.
         while not self._finishing:
             try:
                 if not self._failures and self._stop_to_report is None and self._reply:
@@ -202,14 +207,12 @@ class Claim:
                 self._call(report or self._about(commands.Poll))
             elif self._reply:
                 # With no lease to renew, a holder only reads, and so is never in a writer's way.
-                self._reply = self._reply.replace(ticket=self.store.require_ticket(self.request.id))
-                self._failures = 0
+                self._accept(self._reply.replace(ticket=self.store.require_ticket(self.request.id)), clock.now())
             self._lost = self._lost or not self.ticket.live
         except NotFoundError:
             self._lost, self._failures = True, 0
-        finally:
-            if self._stop_to_report is report:
-                self._stop_to_report = None
+        if self._stop_to_report is report:
+            self._stop_to_report = None
 
     def finish(
         self,
@@ -240,7 +243,7 @@ class Claim:
         if self._watcher:
             self._interrupt()
             self._watcher.join(timeout=1)
-        with self._channel_in_use:
+        with self._lock:
             self._closed = True
             # A watcher that hangs in a call to a silent store still uses the channel, and ends with the process.
             if not (self._watcher and self._watcher.is_alive() and self.channel.lock is None):
@@ -266,14 +269,19 @@ class Claim:
         except OnelaneError as error:
             self._may_be_live = self._may_be_live if isinstance(error, StoreError) else was_live
             raise
-        assert reply.ticket is not None
-        if self._reply is None or self.ticket.live or self.ticket.id != reply.ticket.id:  # No late reply revives it.
-            self._reply, self._sent_at, self._failures = reply, sent_at, 0
-            self._may_be_live = reply.ticket.live
-        has_lease = reply.ticket.started and reply.ticket.live and reply.ticket.expires_at is not None
-        if has_lease and (self._watcher is None or not self.lost):
-            self.stop_at = sent_at + lease.stop_after(self.request)
-        return reply.ticket
+        self._accept(reply, sent_at)
+        return self.ticket
+
+    def _accept(self, reply: Reply, sent_at: float) -> None:
+        ticket = reply.ticket
+        assert ticket is not None
+        with self._lock:
+            if self._reply and self.ticket.id == ticket.id and not self.ticket.live:
+                return  # No late reply revives it.
+            self._reply, self._sent_at, self._failures, self._may_be_live = reply, sent_at, 0, ticket.live
+            has_lease = ticket.started and ticket.live and ticket.expires_at is not None
+            if has_lease and (self._watcher is None or not self.lost):
+                self.stop_at = sent_at + lease.stop_after(self.request)
 
     def _about(self, kind: type[About], **fields: Any) -> About:
         return kind(repo=self.request.repo, group=self.request.group, ticket=self.request.id, **fields)
@@ -285,6 +293,6 @@ class Claim:
         time.sleep(min(0.05 * self._failures, 1, lease.renewal_interval(self.request) / 4))
 
     def _interrupt(self) -> None:
-        with self._channel_in_use:
+        with self._lock:
             if not self._closed:
                 self.channel.interrupt()

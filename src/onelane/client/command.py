@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import threading
 
 from onelane.client import news, origin
 from onelane.client.claim import Claim
@@ -15,8 +16,6 @@ from onelane.groups.ticket import CANCELLED, DUPLICATE, FAILED, REFUSED, STALE, 
 from onelane.process.foreground import Foreground
 from onelane.process.watchdog import PACKAGES, Exit
 from onelane.text import say
-
-_ANSWER_SECONDS = 10  # how long a store may keep a client that wants to leave
 
 
 class Work(Record):
@@ -50,6 +49,7 @@ class HeldCommand:
         self._watchdog = self._foreground.watchdog
         self._news = news.WaitNews()
         self._is_cleaning_up = self._has_survivors = False
+        self._deciding = threading.Lock()  # so that a stop meant for the command never reaches the clean-up
         claim.on_join = self._leave_last_words
         claim.on_wait = self._news.waiting
         claim.on_outage = lambda error: say(f"{error}; trying again")
@@ -60,15 +60,12 @@ class HeldCommand:
         """Return the exit status. The group is free again, or else nobody could be told so."""
         try:
             status = self._hold_and_work()
-        except OnelaneError:
-            self._let_go()
-            raise
-        self._let_go()
-        return 128 + self._foreground.signal if self._foreground.signal else status
-
-    def _let_go(self) -> None:
+        except OnelaneError as error:
+            say(str(error))
+            status = 125
         self._claim.close()
         self._watchdog.release()
+        return self._foreground.exit_status(status)
 
     def _hold_and_work(self) -> int:
         self._acquire()
@@ -81,28 +78,14 @@ class HeldCommand:
         return self._finish(report)
 
     def _acquire(self) -> None:
-        wait = 2 * _ANSWER_SECONDS if self._claim.request.no_wait else self._work.wait
-        signal.signal(signal.SIGALRM, self._walk_away)
-        if wait is not None:
-            signal.setitimer(signal.ITIMER_REAL, wait + _ANSWER_SECONDS)
         self._foreground.on_signal = self._give_up
         if self._foreground.signal:
             self._give_up(self._foreground.signal)
-        self._claim.request = origin.placed(self._claim.store, self._claim.request, self._work.repo)
-        self._claim.acquire(self._work.wait)
+        self._claim.acquire(self._work.wait, lambda request: origin.placed(self._claim.store, request, self._work.repo))
         self._foreground.on_signal = self._stop_on_signal
-        signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _give_up(self, number: int) -> None:
         self._claim.give_up("signal", f"its client got {signal.Signals(number).name}")
-        signal.setitimer(signal.ITIMER_REAL, _ANSWER_SECONDS)
-
-    def _walk_away(self, *_: object) -> None:
-        """Leave a store that does not answer. Whoever reaches it next clears the ticket."""
-        say(
-            f"group '{self._claim.request.group}': giving up, as the store {self._claim.store.location} does not answer"
-        )
-        os._exit(128 + self._foreground.signal if self._foreground.signal else news.EXIT_STATUSES[REFUSED])
 
     def _stop_on_signal(self, number: int) -> None:
         if self._has_survivors:
@@ -122,9 +105,11 @@ class HeldCommand:
         if not claim.ticket.live and self._has_survivors:
             say(news.verdict(claim.ticket))
             os._exit(news.EXIT_STATUSES[UNKNOWN])
-        if claim.lost or claim.ticket.force or (claim.must_stop and not self._is_cleaning_up):
-            # Once the store has ended the ticket, the next holder may be running: there is no time for grace.
-            self._watchdog.stop("lease" if claim.lost else "cancel", force=claim.ticket.force or not claim.ticket.live)
+        with self._deciding:
+            if claim.lost or claim.ticket.force or (claim.must_stop and not self._is_cleaning_up):
+                # Once the store has ended the ticket, the next holder may be running: there is no time for grace.
+                force = claim.ticket.force or not claim.ticket.live
+                self._watchdog.stop("lease" if claim.lost else "cancel", force=force)
 
     def _run(self, argv: list[str], timeout: float | None, **variables: str) -> Exit:
         claim = self._claim
@@ -216,7 +201,8 @@ class HeldCommand:
             pass  # The lease still says how long the group is ours, and the watchdog keeps to it.
         if self._claim.lost or self._claim.ticket.force:
             return
-        self._is_cleaning_up, self._has_survivors = True, False
+        with self._deciding:
+            self._is_cleaning_up, self._has_survivors = True, False
         ended = self._run(_in_shell(command), self._work.cleanup_timeout, ONELANE_STATE=state)
         if ended.interruption == "timeout":
             say(f"--cleanup was stopped at its time limit of {format_duration(self._work.cleanup_timeout)}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from onelane.client import news
+from onelane.client import news, origin
 from onelane.client.claim import Claim
 from onelane.errors import OnelaneError
 from onelane.groups.ticket import CANCELLED, DUPLICATE, REFUSED, STALE, Ticket
@@ -51,8 +51,8 @@ def error_for(ticket: Ticket) -> TicketEnded:
 class Held:
     """onelane cannot stop code inside your process. The code asks, and the group stays held until the block ends."""
 
-    def __init__(self, claim: Claim) -> None:
-        self._claim = claim
+    def __init__(self, claim: Claim, location: str) -> None:
+        self._claim, self._location = claim, location
         self._news = threading.Event()
         self._is_over = False
         self.was_told_to_stop = False
@@ -76,7 +76,7 @@ class Held:
     @property
     def variables(self) -> dict[str, str]:
         """The ONELANE_* variables, for the environment of a subprocess."""
-        return self._claim.variables()
+        return origin.nesting_variables(self._claim.store, self._location, self.repo) | self._claim.variables()
 
     @property
     def cancelled(self) -> bool:

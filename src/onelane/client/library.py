@@ -19,7 +19,7 @@ from onelane.client.held import Cancelled, Held, Lost, error_for
 from onelane.durations import parse_duration
 from onelane.errors import InputError, OnelaneError
 from onelane.groups.commands import Join
-from onelane.groups.limits import check_name
+from onelane.groups.limits import validate
 from onelane.groups.ticket import (
     CANCELLED,
     DEFAULT_GRACE,
@@ -40,7 +40,7 @@ Duration = float | str | timedelta
 
 _log = logging.getLogger("onelane")
 _stores: dict[tuple[str, str, str | None], Store] = {}
-_enclosing: contextvars.ContextVar[tuple[tuple[Store, Claim], ...]] = contextvars.ContextVar("onelane", default=())
+_enclosing: contextvars.ContextVar[tuple[Claim, ...]] = contextvars.ContextVar("onelane", default=())
 
 
 def _shared_store(location: str) -> Store:
@@ -88,13 +88,12 @@ class group:
         lease: Duration = DEFAULT_LEASE,
         grace: Duration = DEFAULT_GRACE,
     ) -> None:
-        check_name("group", name)
         self._location = settings.store_location(None if store is None else os.fspath(store))
         self._repo, self._generation, self._verify = repo, generation, verify
         self._wait = None if wait is None else _seconds(wait)
         self._request = Join(
-            id="",
-            repo="",
+            id=new_ticket_id(),
+            repo=origin.FALLBACK_REPO,
             group=name,
             queue=queue if queue is not None else "single" if cancel_in_progress else DEFAULT_QUEUE,
             cancel_in_progress=cancel_in_progress,
@@ -114,6 +113,7 @@ class group:
             lease_never=lease == "never",
             grace=_seconds(grace),
         )
+        validate(self._request)
         self._in_use = threading.Lock()
 
     def __enter__(self) -> Held:
@@ -165,14 +165,13 @@ class group:
 
     def _make_claim(self) -> Claim:
         store, request = _shared_store(self._location), self._request
-        inside = [claim.ticket.id for other, claim in _enclosing.get() if other is store and claim.ticket.live]
-        request = request.replace(
+        request = request.without_defaults().replace(
             id=new_ticket_id(),
             ref=origin.deployed_ref(request.ref, request.environment),
             **origin.numbering(self._generation, urgent=request.urgent),
             **(origin.checked_out_commit() if self._generation == "git" else {}),
         )
-        claim = Claim(store, origin.placed(store, request, self._repo, inside))
+        claim = Claim(store, request)
         claim.on_wait = lambda reply: _log.info(
             "waiting for '%s': %s", request.group, reply.obstacle and reply.obstacle.text
         )
@@ -181,9 +180,10 @@ class group:
 
     def _take(self) -> None:
         claim = self._claim
+        inside = [other.ticket.id for other in _enclosing.get() if other.store is claim.store and other.ticket.live]
         try:
-            if claim.acquire(self._wait).live:
-                self._held = Held(claim)
+            if claim.acquire(self._wait, lambda request: origin.placed(claim.store, request, self._repo, inside)).live:
+                self._held = Held(claim, self._location)
                 if claim.ticket.must_verify:
                     self._ask_target()
         except BaseException as error:
@@ -208,11 +208,11 @@ class group:
 
     def _enclose(self) -> Held:
         self._pid = os.getpid()
-        _enclosing.set((*_enclosing.get(), (self._claim.store, self._claim)))
+        _enclosing.set((*_enclosing.get(), self._claim))
         return self._held
 
     def _unenclose(self) -> None:
-        _enclosing.set(tuple(entry for entry in _enclosing.get() if entry[1] is not self._claim))
+        _enclosing.set(tuple(claim for claim in _enclosing.get() if claim is not self._claim))
 
     def _release(self, error: BaseException | None) -> None:
         claim, held = self._claim, self._held

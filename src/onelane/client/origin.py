@@ -23,7 +23,10 @@ def resolve_repo(store: Store, given: str | None, group: str | None = None) -> s
     """Return the configured repo, else the token's only one, else the fallback, unless that would miss `group`."""
     if repo := settings.configured_repo(given) or store.own_repo():
         return repo
-    others = [] if group is None else [repo for repo in store.repos_with(group) if repo.casefold() != FALLBACK_REPO]
+    if group is None:
+        return FALLBACK_REPO
+    known = [*store.repos_with(group), *(gate.repo for gate in store.environments() if gate.binds(group))]
+    others = [repo for repo in dict.fromkeys(known) if repo.casefold() != FALLBACK_REPO]
     if others:
         raise InputError(
             f"no repo was given, and this store has a group '{group}' in {', '.join(others[:10])}; "
@@ -98,7 +101,10 @@ def numbering(generation: int | str | None, *, urgent: bool) -> dict[str, Any]:
 
 
 def deployed_ref(given: str | None, environment: str | None) -> str | None:
-    """Return the ref that a gate judges: the one given, else the CI job's, else the checked-out branch."""
+    """Return the ref that a gate judges: the one given, else the CI job's, else the checked-out branch.
+
+    Only a command that names an environment pays for asking git.
+    """
     if ref := given or os.environ.get("GITHUB_REF"):
         return ref
     if environment is None:

@@ -20,8 +20,6 @@ def run_locked(argv: list[str], variables: dict[str, str], lock: int, grace: flo
     foreground.watchdog.release()
     if ended.error:
         say(ended.error)
-    if foreground.signal:
-        return 128 + foreground.signal
-    if ended.status is None or (ended.interruption and ended.status == 0):
+    if not foreground.signal and (ended.status is None or (ended.interruption and ended.status == 0)):
         raise OnelaneError("the command was stopped, because its watchdog got a signal")
-    return ended.status
+    return foreground.exit_status(ended.status or 0)

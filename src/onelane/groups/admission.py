@@ -47,8 +47,8 @@ def _request_objection(draft: Draft, ticket: Ticket) -> Ending | None:
     if attempt is None:
         return None
     request = f"request '{ticket.request_id}'"
-    if attempt.state == SUCCEEDED and ticket.rollback and attempt.fence < draft.group.release_fence:
-        reason = f"{request} belongs to an earlier release (ticket {attempt.ticket}); give the rollback a new id"
+    if ticket.rollback and attempt.fence < draft.group.release_fence:
+        reason = f"{request} is from before the last release (ticket {attempt.ticket}); give the rollback a new id"
         return Ending(REFUSED, "old-request-id", reason, attempt.ticket)
     if attempt.state == SUCCEEDED:
         return Ending(DUPLICATE, "duplicate", f"{request} already succeeded (ticket {attempt.ticket})", attempt.ticket)

@@ -13,11 +13,23 @@ from onelane.groups.ticket import CANCELLED, GITHUB_QUEUE_MAX, PENDING, REFUSED,
 
 def arrive(draft: Draft, ticket: Ticket) -> Ticket:
     """Decide a ticket that is new, has passed its gate, or no longer has a live twin."""
-    if leader := admission.leader(draft, ticket):
-        reason = f"request '{ticket.request_id}' is already under way as ticket {leader.id}"
-        if ticket.no_wait:
-            return end(draft, ticket, Ending(REFUSED, "busy", reason, leader.id))
-        return draft.move(ticket, PENDING, reason, leader.id, follows=leader.id)
+    leader = admission.leader(draft, ticket)
+    if leader and (leader.holding or leader.urgent or not ticket.urgent):
+        return _follow(draft, ticket, leader)
+    ticket = _admit(draft, ticket)
+    if leader and leader.id in draft.live and ticket.live:
+        _follow(draft, leader, ticket)  # An override must not wait behind its own twin, which a hold keeps back.
+    return ticket
+
+
+def _follow(draft: Draft, ticket: Ticket, leader: Ticket) -> Ticket:
+    reason = f"request '{ticket.request_id}' is already under way as ticket {leader.id}"
+    if ticket.no_wait:
+        return end(draft, ticket, Ending(REFUSED, "busy", reason, leader.id))
+    return draft.move(ticket, PENDING, reason, leader.id, follows=leader.id, awaiting=[], gate_due_at=None)
+
+
+def _admit(draft: Draft, ticket: Ticket) -> Ticket:
     if ticket.follows:
         ticket = ticket.replace(follows=None)
     if ending := admission.objection(draft, ticket) or gate.objection(draft, ticket) or _own_deadlock(draft, ticket):
@@ -102,7 +114,9 @@ def _turned_away(
     blocker = next((each.id for each in (*holders, *waiters)), None)
     if ticket.no_wait:
         hold = draft.group.hold if is_held_back(draft, ticket) else None
-        return Ending(REFUSED, "busy", describe(ticket, hold, holders, place, draft.now), blocker)
+        return Ending(
+            REFUSED, "busy", describe(ticket, hold, holders, waiters[0] if place else None, draft.now), blocker
+        )
     capacity = GITHUB_QUEUE_MAX if ticket.queue == "max" else ticket.queue
     if isinstance(capacity, int) and len(waiters) >= capacity and not ticket.urgent:
         reason = f"the queue is full: {len(waiters)} wait already, behind ticket {blocker}"

@@ -78,9 +78,10 @@ class Hold(Addressed):
 
 
 class Resume(Addressed):
-    """Lift the hold."""
+    """Lift the hold. Give `by`, who or what placed it, so that a repeated call does not lift one beneath it too."""
 
     actor: str
+    by: str | None = None
 
 
 class SetMark(Addressed):

@@ -69,15 +69,18 @@ class Draft:
         return self.attempts.get(ticket.request_id) or self.archive.attempt(ticket.request_id)
 
     def record_attempt(self, ticket: Ticket, state: str, resolved_by: str | None = None) -> None:
-        if ticket.request_id is not None and ticket.fence is not None:
-            self.attempts[ticket.request_id] = Attempt(
-                request_id=ticket.request_id,
-                state=state,
-                ticket=ticket.id,
-                fence=ticket.fence,
-                at=self.now,
-                resolved_by=resolved_by,
-            )
+        if ticket.request_id is None or ticket.fence is None:
+            return
+        # Finding out about an attempt later does not make it a later release.
+        earlier = self.attempt(ticket) if ticket.verify_only or resolved_by else None
+        self.attempts[ticket.request_id] = Attempt(
+            request_id=ticket.request_id,
+            state=state,
+            ticket=ticket.id,
+            fence=earlier.fence if earlier else ticket.fence,
+            at=self.now,
+            resolved_by=resolved_by,
+        )
 
     def put(self, ticket: Ticket) -> Ticket:
         """Keep a ticket whose state is as it was."""

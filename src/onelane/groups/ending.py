@@ -33,11 +33,11 @@ def end(draft: Draft, ticket: Ticket, ending: Ending) -> Ticket:
     ticket = draft.move(ticket, ending.state, ending.reason, ending.by, cause=ending.cause)
     if ticket.started and not ticket.verify_only:
         draft.update(previous=ticket.state)
-        hold = draft.group.hold
-        failed = ticket.state not in (SUCCEEDED, DUPLICATE)
-        if ticket.hold_on_failure and failed and (hold is None or hold.until is not None):
+        if ticket.hold_on_failure and ticket.state not in (SUCCEEDED, DUPLICATE):
             reason = f"ticket {ticket.id} ended {ticket.state}, with --hold-on-failure"
-            draft.log("held", reason, ticket.id, hold=Freeze(reason=reason, by=ticket.id, at=draft.now))
+            failure = Freeze(reason=reason, by=ticket.id, at=draft.now)
+            hold = draft.group.hold if draft.group.hold != draft.group.failure else None
+            draft.log("held", reason, ticket.id, hold=hold or failure, failure=failure)
     return ticket
 
 

@@ -26,9 +26,16 @@ def _is_missing(draft: Draft, ticket: Ticket) -> bool:
     return all(each.name.casefold() != ticket.environment.casefold() for each in draft.archive.environments())
 
 
+def _may_approve(gate: Environment, actor: str, ticket: Ticket) -> bool:
+    return gate.is_reviewer(actor) and not (gate.prevent_self_review and actor.casefold() == ticket.actor.casefold())
+
+
 def _unapproved(gates: list[Environment], ticket: Ticket) -> list[Environment]:
-    approved = {verdict.environment.casefold() for verdict in ticket.reviews if verdict.approved}
-    return [gate for gate in gates if gate.reviewers and gate.name.casefold() not in approved]
+    def is_approved(gate: Environment) -> bool:
+        verdicts = (each for each in ticket.reviews if each.environment.casefold() == gate.name.casefold())
+        return any(verdict.approved and _may_approve(gate, verdict.actor, ticket) for verdict in verdicts)
+
+    return [gate for gate in gates if gate.reviewers and not is_approved(gate)]
 
 
 def require_environment(draft: Draft, ticket: Ticket) -> None:
@@ -81,9 +88,13 @@ def detained(draft: Draft, ticket: Ticket) -> Ticket | None:
 def wait_at(draft: Draft, ticket: Ticket, *, holding: bool) -> Ticket:
     """Keep a ticket that `detained` returned, unless it already waits in just that way."""
     known = draft.live.get(ticket.id)
-    if known and (known.state, known.reason, known.gate_due_at) == (WAITING, ticket.reason, ticket.gate_due_at):
+    if known and known.state == WAITING and _demands(known) == _demands(ticket):
         return known
     return draft.move(ticket, WAITING, ticket.reason, holding=holding)
+
+
+def _demands(ticket: Ticket) -> tuple[object, ...]:
+    return ticket.reason, ticket.gate_due_at, ticket.awaiting
 
 
 def review(draft: Draft, ticket: Ticket, command: Review) -> Ticket:
@@ -99,8 +110,8 @@ def review(draft: Draft, ticket: Ticket, command: Review) -> Ticket:
     if not mine:
         reviewers = ", ".join(gates[0].reviewers)
         raise ForbiddenError(f"{actor} is no reviewer of environment '{gates[0].name}'; ask one of {reviewers}")
-    if command.approved and actor.casefold() == ticket.actor.casefold():
-        barred, mine = mine[0], [gate for gate in mine if not gate.prevent_self_review]
+    if command.approved:
+        barred, mine = mine[0], [gate for gate in mine if _may_approve(gate, actor, ticket)]
         if not mine:
             raise ForbiddenError(f"environment '{barred.name}' allows no self-review; ask another reviewer")
 

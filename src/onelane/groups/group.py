@@ -31,7 +31,7 @@ class Attempt(Record):
 class Group(Addressed):
     """`tickets` holds the live ones: holders oldest first, and queued ones in the order in which they will start."""
 
-    NESTED = {"tickets": Ticket, "hold": Freeze, "log": Change}
+    NESTED = {"tickets": Ticket, "hold": Freeze, "failure": Freeze, "log": Change}
 
     tickets: list[Ticket] = []
     created_at: float | None = None  # None until the group is first used
@@ -42,7 +42,8 @@ class Group(Addressed):
     mark: int | None = None  # the highest generation that has started
     mark_kind: str | None = None
     rolled_back: bool = False  # then the mark itself is stale
-    hold: Freeze | None = None
+    hold: Freeze | None = None  # the one in force
+    failure: Freeze | None = None  # a hold that a failure left: it comes back when a person's hold over it is lifted
     log: list[Change] = []  # the latest holds, resumptions and resets of the mark
 
     @property

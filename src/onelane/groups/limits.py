@@ -41,18 +41,18 @@ CHOICES = {
 
 def check_policy(request: Request) -> None:
     """Refuse what GitHub refuses too."""
-    check_name("group", request.group)
+    check_name("group name", request.group)
     if request.cancel_in_progress and request.queue != "single":
         raise InputError(f"queue '{request.queue}' cannot be combined with cancel-in-progress, which replaces waiters")
 
 
 def check_name(what: str, name: str) -> None:
     if not name:
-        raise InputError(f"the {what} name is empty")
+        raise InputError(f"the {what} is empty")
     _check_encodable(what, name)
     length = len(name.encode("utf-16-le")) // 2  # as GitHub counts
     if length > NAME_MAX:
-        raise InputError(f"the {what} name has {length} characters, and the limit is {NAME_MAX}")
+        raise InputError(f"the {what} has {length} characters, and the limit is {NAME_MAX}")
 
 
 def validate(value: commands.Command | Environment) -> None:
@@ -62,6 +62,9 @@ def validate(value: commands.Command | Environment) -> None:
         check_policy(value)
         if not (len(value.id) <= 64 and value.id.isascii() and value.id.replace("-", "").isalnum()):
             raise InputError("a ticket id has 1 to 64 letters, digits and hyphens")
+        if value.level == "command" and (value.group != value.group.strip() or value.repo != value.repo.strip()):
+            # Most likely a line ending from a file, and a different name would walk past the real lock.
+            raise InputError(f"the group {value.group!r} or its repo {value.repo!r} begins or ends with white space")
         if value.can_verify and value.request_id is None:
             raise InputError("verifying needs a request id, which says what to verify")
     elif isinstance(value, commands.Hold) and not value.reason.strip():
@@ -70,22 +73,33 @@ def validate(value: commands.Command | Environment) -> None:
 
 def _check_fields(record: Record) -> None:
     for field, value in vars(record).items():
+        _check_type(field, value, record.FIELDS[field])
         if isinstance(value, str):
             _check_text(field, value)
         elif isinstance(value, list | dict):
             if len(value) > LIST_MAX:
                 raise InputError(f"{field} has {len(value)} entries, and the limit is {LIST_MAX}")
             for text in (*value, *value.values()) if isinstance(value, dict) else value:
+                _check_type(f"an entry of {field}", text, "str")
                 _check_text(f"an entry of {field}", text)
+                if not text and isinstance(value, list):
+                    raise InputError(f"an entry of {field} is empty")
         elif value is not None and field in RANGES:
             lowest, highest = RANGES[field]
             if not lowest <= value <= highest:
                 raise InputError(f"{field.replace('_', ' ')} must be from {lowest} to {highest}, not {value}")
 
 
+def _check_type(field: str, value: object, annotation: str) -> None:
+    """What one caller stores, every other must be able to read."""
+    name = "None" if value is None else "str" if isinstance(value, str) else type(value).__name__
+    if not any(kind.partition("[")[0] in (name, "float" * (name == "int")) for kind in annotation.split(" | ")):
+        raise InputError(f"{field} must be {annotation}, not {name}")
+
+
 def _check_text(field: str, text: str) -> None:
     if field in NAMES:
-        check_name(field.replace("_", " "), text)
+        check_name("group name" if field == "group" else field.replace("_", " "), text)
     elif len(text) > TEXT_MAX:
         raise InputError(f"{field} has {len(text)} characters, and the limit is {TEXT_MAX}")
     if field in CHOICES and text not in CHOICES[field]:

@@ -89,7 +89,7 @@ def has_lapsed(group: Group, now: float) -> bool:
 def _expire(draft: Draft, vanished: Iterable[str]) -> None:
     hold = draft.group.hold
     if hold and hold.until is not None and hold.until <= draft.now:
-        draft.log("resumed", f"the hold ran out: {hold.reason}", None, hold=None)
+        operations.lift(draft, f"the hold ran out: {hold.reason}", None)
     for ticket_id in vanished:
         ticket = draft.live[ticket_id]
         reason = "its processes died without a report" if ticket.started else "its process died while waiting"

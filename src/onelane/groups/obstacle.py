@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onelane.durations import format_duration
-from onelane.groups.group import Freeze, Group
+from onelane.groups.group import Freeze, Group, has_room
 from onelane.groups.record import Record
 from onelane.groups.ticket import STOPPING, WAITING, Ticket
 
@@ -37,7 +37,7 @@ def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
     deadlines = [each.expires_at for each in behind] + [hold.until if hold else None]
     return Obstacle(
         kind="hold" if hold else "queue",
-        text=describe(ticket, hold, holders, place, now),
+        text=describe(ticket, hold, holders, queue[0] if place else None, now),
         place=place + 1,
         holders=[holder.id for holder in holders],
         trouble=next((holder.survivors for holder in holders if holder.survivors), None),
@@ -46,12 +46,16 @@ def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
     )
 
 
-def describe(ticket: Ticket, hold: Freeze | None, holders: list[Ticket], ahead: int, now: float) -> str:
+def describe(ticket: Ticket, hold: Freeze | None, holders: list[Ticket], first: Ticket | None, now: float) -> str:
     """Say what keeps a ticket in the queue, and what a person can do about it."""
     if hold:
         return f"{describe_hold(hold, now)}; lift it with: {_resume_command(ticket)}, or pass it with --override"
+    if first and has_room(first, holders):
+        return (
+            f"it is the turn of {introduce(first)}; if that is suspended, resume it or run: onelane cancel {first.id}"
+        )
     if not holders:
-        return f"{ahead} ahead in the queue" if ahead else "its turn has come"
+        return "its turn has come"
     named = ", ".join(_describe_holder(holder, now) for holder in holders[:_NAMED_MAX])
     text = f"held by {named}" + (f" and {len(holders) - _NAMED_MAX} more" if len(holders) > _NAMED_MAX else "")
     limit = min(each.limit for each in (ticket, *holders))

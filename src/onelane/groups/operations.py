@@ -54,15 +54,22 @@ def hold(draft: Draft, command: Hold) -> None:
 
 def resume(draft: Draft, command: Resume) -> None:
     _require_used(draft)
-    if draft.group.hold:
-        draft.log("resumed", f"lifted the hold: {draft.group.hold.reason}", command.actor, hold=None)
+    hold = draft.group.hold
+    if hold and command.by in (None, hold.by):
+        lift(draft, f"lifted the hold: {hold.reason}", command.actor)
+
+
+def lift(draft: Draft, reason: str, by: str | None) -> None:
+    """End the hold in force. Whoever ends a freeze may not know of a failure during it, so that one stays."""
+    failure = draft.group.failure if draft.group.failure != draft.group.hold else None
+    draft.log("resumed", reason, by, hold=failure, failure=failure)
 
 
 def set_mark(draft: Draft, command: SetMark) -> None:
     _require_used(draft)
     group, mark = draft.group, command.generation
     kind = None if mark is None else command.generation_kind or group.mark_kind or "number"
-    if (mark, kind, False) != (group.mark, group.mark_kind, group.rolled_back):
+    if (mark, kind) != (group.mark, group.mark_kind):
         reason = f"from {'none' if group.mark is None else group.mark} to {'none' if mark is None else mark}"
         draft.log("mark reset", reason, command.actor, mark=mark, mark_kind=kind, rolled_back=False)
 

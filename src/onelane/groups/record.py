@@ -21,12 +21,12 @@ else:
 class Record:
     """Fields are the annotated names. `NESTED` names those that hold a record, or a list of records."""
 
-    FIELDS: ClassVar[dict[str, None]] = {}
+    FIELDS: ClassVar[dict[str, str]] = {}  # each with its annotation, as text
     NESTED: ClassVar[dict[str, type[Record]]] = {}
     _REQUIRED: ClassVar[set[str]] = set()
 
     def __init_subclass__(cls) -> None:
-        cls.FIELDS = cls.FIELDS | dict.fromkeys(name for name in cls.__annotations__ if name.islower())
+        cls.FIELDS = cls.FIELDS | {name: kind for name, kind in cls.__annotations__.items() if name.islower()}
         cls._REQUIRED = {name for name in cls.FIELDS if not hasattr(cls, name)}
 
     def __init__(self, **fields: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 
 from onelane.process.signals import on_stop_signals, terminal_foreground
 from onelane.process.watchdog import Exit, Watchdog
@@ -11,6 +12,9 @@ from onelane.process.watchdog import Exit, Watchdog
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+
+_SI_KERNEL = 0x80
+_CAN_ASK_SENDER = sys.platform == "linux"
 
 
 class Foreground:
@@ -22,14 +26,19 @@ class Foreground:
         self.on_signal: Callable[[int], None] = lambda _number: None
         self._signals_seen = 0
         self._from_terminal = False
-        on_stop_signals(self._handle)
+        on_stop_signals(lambda number: self._handle(number, from_terminal=number == signal.SIGINT and _has_terminal()))
 
-    def _handle(self, number: int) -> None:
+    def _handle(self, number: int, *, from_terminal: bool) -> None:
         self.signal = self.signal or number
         self._signals_seen += 1
-        self._from_terminal = number == signal.SIGINT and terminal_foreground() == os.getpgrp()
-        self.watchdog.stop("signal", from_terminal=self._from_terminal)
+        self._from_terminal = from_terminal
+        self.watchdog.stop("signal", from_terminal=from_terminal)
         self.on_signal(number)
+
+    def _collect_sigint(self) -> None:
+        """Ctrl-C has reached the command already, and `kill -INT` has not. Only the sender tells them apart."""
+        if sys.platform == "linux" and (received := signal.sigtimedwait([signal.SIGINT], 0)):
+            self._handle(signal.SIGINT, from_terminal=received.si_code == _SI_KERNEL)
 
     def run(
         self,
@@ -47,10 +56,25 @@ class Foreground:
         self.watchdog.start(argv, variables, timeout=timeout)
         if self._signals_seen > seen:
             self.watchdog.stop("signal")
-        started()
-        ended = self.watchdog.wait()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT] if _CAN_ASK_SENDER and _has_terminal() else [])
+        try:
+            started()
+            ended = self.watchdog.wait(self._collect_sigint)
+            self._collect_sigint()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if self._signals_seen > seen and ended.interruption in (None, "killed"):
             # The terminal reached the command first. It may have trapped the signal and left its workers behind.
             self.watchdog.clear("signal", from_terminal=self._from_terminal)
             ended.interruption = "signal"
         return ended
+
+    def exit_status(self, status: int) -> int:
+        """Return our own: after Ctrl-C under a shell, -SIGINT, since a script goes on unless we die of it."""
+        if self._from_terminal and os.getsid(0) != os.getpid():
+            return -signal.SIGINT
+        return 128 + self.signal if self.signal else status
+
+
+def _has_terminal() -> bool:
+    return terminal_foreground() == os.getpgrp()

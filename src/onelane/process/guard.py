@@ -48,7 +48,7 @@ class Guard:
 
     def serve(self) -> None:
         os.setpgid(0, 0)
-        tree.adopt_orphans()
+        tree.adopt_orphans(as_watchdog=True)
         for lock in self._locks:
             os.set_inheritable(lock, True)
         woken, waker = os.pipe()

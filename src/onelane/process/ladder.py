@@ -6,7 +6,7 @@ import os
 import signal
 
 from onelane.process import clock
-from onelane.process.tree import Member, Tree, describe
+from onelane.process.tree import Member, Tree, describe, inner_watchdogs
 
 _TICK = 0.05
 _KILL_PATIENCE = 2.0
@@ -53,10 +53,12 @@ class Ladder:
         return _TICK
 
     def _send(self, members: list[Member], number: int) -> None:
+        # A nested onelane passes its SIGINT on by itself.
+        told = inner_watchdogs(members) if number == signal.SIGINT else set()
         for member in members:
             self._signalled.add(member.pid)
             try:
-                if number != signal.SIGINT or member.group != self._interrupted_group:
+                if number != signal.SIGINT or (member.group != self._interrupted_group and member.pid not in told):
                     os.kill(member.pid, number)
                 os.kill(member.pid, signal.SIGCONT)  # A process under Ctrl-Z handles nothing.
             except (ProcessLookupError, PermissionError):

@@ -12,15 +12,20 @@ import sys
 from onelane import pids
 
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NAME = 15
+_WATCHDOG_NAME = b"onelane-watch"
 ADOPTS_ORPHANS = sys.platform == "linux"
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(*, as_watchdog: bool = False) -> None:
     if ADOPTS_ORPHANS:
         import ctypes
 
-        if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        prctl = ctypes.CDLL(None, use_errno=True).prctl
+        if prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))):
             raise OSError(ctypes.get_errno(), "this kernel cannot keep track of a command's descendants")
+        if as_watchdog:
+            prctl(_PR_SET_NAME, _WATCHDOG_NAME)
 
 
 class Member:
@@ -83,8 +88,21 @@ class Tree:
         return not members and not (ADOPTS_ORPHANS and not self.spared and _has_children())
 
 
+def _name(member: Member) -> bytes:
+    return pids.read_proc(f"{member.pid}/comm").strip()
+
+
+def inner_watchdogs(members: list[Member]) -> set[int]:
+    """Return the watchdogs of nested onelanes, with everything below them."""
+    found: set[int] = set()
+    for member in members:
+        if member.parent in found or _name(member) == _WATCHDOG_NAME:
+            found.add(member.pid)
+    return found
+
+
 def describe(members: list[Member]) -> str:
-    names = (pids.read_proc(f"{member.pid}/comm").decode(errors="replace").strip() for member in members)
+    names = (_name(member).decode(errors="replace") for member in members)
     named = [
         f"pid {member.pid} ({name})" if name else f"pid {member.pid}"
         for member, name in zip(members[:5], names, strict=False)

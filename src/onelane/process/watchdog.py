@@ -119,12 +119,14 @@ class Watchdog:
         """Name a program to run if we die, once the tree is empty."""
         self._wire.send("last words", argv, variables)
 
-    def wait(self) -> Exit:
+    def wait(self, meanwhile: Callable[[], None] = lambda: None) -> Exit:
+        """`meanwhile` is called a few times a second."""
         poller = select.poll()
         poller.register(self._wire.incoming, select.POLLIN)
         while not self._is_dead:
             if not poller.poll(_NUDGE_MS):
                 os.kill(self._pid, signal.SIGCONT)  # A frozen watchdog would miss a stop or the end of the lease.
+                meanwhile()
                 continue
             if (messages := self._wire.receive()) is None:
                 self._bury()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import fcntl
 import os
+import signal
 import sqlite3
+import time
 from _thread import RLock
 from json import JSONDecodeError
 
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 
     Result = TypeVar("Result")
 
-_BUSY_SECONDS = 30
+_TURN_SECONDS = 5
+_PAUSE_MAX = 0.02
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "is not a onelane store; choose another file with --store",
     sqlite3.SQLITE_CORRUPT: "is corrupt; once nothing runs under it, restore a backup or move it away",
@@ -55,16 +58,36 @@ class Connection:
     def write(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         """Call `work` alone, and commit. The commit is durable after `flush`."""
 
-        def in_turn() -> Result:
+        def work_in_turn() -> Result:
             database = self._connected()
-            # SQLite's own busy handler sleeps and starves writers. The kernel's lock wakes the next one at once.
-            try:
-                fcntl.flock(self._turnstile, fcntl.LOCK_EX)
-                return self._transaction(database, "BEGIN IMMEDIATE", work)
-            finally:
-                fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+            return self._in_turn(lambda: self._transaction(database, "BEGIN IMMEDIATE", work))
 
-        return self.guarded(in_turn)
+        return self.guarded(work_in_turn)
+
+    def _in_turn(self, work: Callable[[], Result]) -> Result:
+        """SQLite's own busy handler sleeps so long that it starves writers, so they take turns at a lock of ours."""
+        deadline, pause = time.monotonic() + _TURN_SECONDS, 0.00005
+        # Ctrl-Z waits until the turn is over: a writer that stopped in it would stop every group.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        try:
+            while not self._take_turn():
+                if time.monotonic() > deadline:
+                    raise StoreUnavailableError(
+                        f"the store {self.path} is locked by a process that is stopped or stuck"
+                    )
+                time.sleep(pause)
+                pause = min(pause * 1.5, _PAUSE_MAX)
+            return work()
+        finally:
+            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _take_turn(self) -> bool:
+        try:
+            fcntl.flock(self._turnstile, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
     def flush(self) -> None:
         """Make every commit so far durable. Outside the writers' turn, the next writer need not wait for our disk."""
@@ -91,7 +114,8 @@ class Connection:
             except JSONDecodeError as error:
                 raise StoreError(f"the store {self.path} {_ADVICE[sqlite3.SQLITE_CORRUPT]}") from error
             except OSError as error:
-                raise StoreError(f"the store {self.path} cannot be used: {error.strerror}") from error
+                culprit = f" ({error.filename})" if error.filename not in (None, self.path) else ""
+                raise StoreError(f"the store {self.path} cannot be used: {error.strerror}{culprit}") from error
 
     def create_file(self) -> os.stat_result:
         """Make sure that the file exists, private to its user."""
@@ -126,7 +150,7 @@ class Connection:
             self.close()
             try:
                 self._database = sqlite3.connect(
-                    self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                    self.path, _TURN_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 self._prepare(self._database, is_empty=file.st_size == 0)
                 self._inode = file.st_ino
@@ -142,9 +166,7 @@ class Connection:
             raise StoreError(f"the store {self.path} {_ADVICE[sqlite3.SQLITE_READONLY]}")
         self._turnstile = self.sidecar.open("turnstile")
         if not is_current:
-            fcntl.flock(self._turnstile, fcntl.LOCK_EX)
-            self._migrate(database)
-            fcntl.flock(self._turnstile, fcntl.LOCK_UN)
+            self._in_turn(lambda: self._migrate(database))
         database.executescript("PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON")
 
     def _version(self, database: sqlite3.Connection) -> int:
