@@ -1,11 +1,17 @@
+import fcntl
 import http.client
 import os
 import re
 import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jsonschema
 import pytest
 
+from onelane.server.auth import QUEUE_SECONDS_MAX
 from onelane.server.guard import BODY_MAX
 from tests.support import ROOT, postgres, program, until
 from tests.support.server import Server
@@ -97,6 +103,24 @@ def test_health_follows_the_database_and_tells_strangers_nothing():
         until(lambda: server.request("GET", "/v1/groups", secret).status == 200)
         assert "is unavailable" in server.log()
         assert postgres.PASSWORD not in server.log()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc/locks")
+def test_a_swamped_server_turns_away_what_has_queued_too_long(own_server, where):
+    secret = own_server.token()
+
+    def join(number):
+        return own_server.request("POST", "/v1/commands/join", secret, where | {"id": f"t{number}"})
+
+    with ThreadPoolExecutor(60) as pool, open(f"{own_server.location}.locks/turnstile") as turnstile:
+        fcntl.flock(turnstile, fcntl.LOCK_EX)
+        answers = [pool.submit(join, 0)]
+        until(lambda: re.search(rf"-> FLOCK +\w+ +WRITE +{own_server.process.pid} ", Path("/proc/locks").read_text()))
+        answers += [pool.submit(join, number) for number in range(1, 60)]
+        time.sleep(QUEUE_SECONDS_MAX * 2)  # Here the time itself is the condition.
+    statuses = [answer.result().status for answer in answers]
+    assert set(statuses) == {200, 503}
+    assert len(own_server.database.snapshot().groups[0].tickets) == statuses.count(200)
 
 
 def test_schemathesis_finds_no_server_error(tmp_path):

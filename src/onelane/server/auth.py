@@ -15,6 +15,7 @@ from onelane.server.oidc import Verifier
 from onelane.store.base import Database, Token
 from onelane.text import say
 
+QUEUE_SECONDS_MAX = 2.0
 # Only for the OpenAPI description. The header is read below, because `gh` says "token" where others say "Bearer".
 _BEARER = HTTPBearer(auto_error=False, description="From `onelane token create`, or GitHub Actions' OIDC token.")
 
@@ -43,7 +44,16 @@ def session_caller(database: Database, session: str) -> Caller:
     return Caller(actor=token.actor, role=token.role, repos=repos, owner=f"token:{token.id}")
 
 
-def _from_header(request: Request, _described: Annotated[object, Depends(_BEARER)]) -> Access:
+async def _now() -> float:
+    return time.monotonic()
+
+
+def _from_header(
+    request: Request, queued_at: Annotated[float, Depends(_now)], _described: Annotated[object, Depends(_BEARER)]
+) -> Access:
+    # This is a request's first turn on a thread. Work whose client will have given up must not pile up behind it.
+    if time.monotonic() > queued_at + QUEUE_SECONDS_MAX:
+        raise StoreUnavailableError("the server is too busy")
     database: Database = request.app.state.database
     verifier: Verifier | None = request.app.state.verifier
     scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
