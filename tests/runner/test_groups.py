@@ -87,6 +87,12 @@ def test_a_job_in_its_runs_own_group_is_refused(shop):
     assert "deadlock" in done.stderr
 
 
+def test_a_run_inside_a_command_that_holds_its_group_is_refused(shop):
+    shop.workflow(one_job(WORK, top="concurrency: g"))
+    done = onelane("run", "--repo", "local/shop", "-g", "g", "--", "onelane", "workflow", "ci.yml", cwd=shop.root)
+    assert (done.returncode, [ticket["cause"] for ticket in tickets()]) == (113, ["finished", "deadlock"])
+
+
 def test_a_run_waits_for_a_command_as_long_as_it_is_told_to(shop, runs):
     shop.workflow(one_job(WORK, top="concurrency: {group: deploy, queue: max}"))
     command = runs.start("command", "--repo", "local/shop").started()

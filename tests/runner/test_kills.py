@@ -75,6 +75,15 @@ def test_the_first_ctrl_c_cancels_and_the_second_forces(shop, twice):
     assert [(each["state"], each["cause"]) for each in holder.records()] == [("cancelled", "signal")] * 2
 
 
+def test_a_sigterm_that_comes_twice_at_once_only_cancels(shop):
+    shop.workflow(one_job("- run: $WORK\n- {if: always(), run: $WORK}"))
+    run = shop.start("a").started()
+    run.process.terminate()
+    run.says("cancelling the run").process.terminate()
+    until(lambda: len(shop.log()) == 2)
+    assert (run.release().status(), shop.log()[-1]) == (143, "end a/main")
+
+
 def test_a_signal_takes_a_waiter_out_of_the_queue(shop):
     _, waiter = holder_and_waiter(shop)
     waiter.process.terminate()

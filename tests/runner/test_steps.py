@@ -120,9 +120,31 @@ def test_the_checkout_is_of_the_commit_and_leaves_the_working_tree_alone(shop):
     assert (shop.root / "version").read_text() == "uncommitted\n"
 
 
+def test_a_tags_checkout_can_describe_itself(shop):
+    steps = """
+    - {uses: actions/checkout@v4, with: {path: shallow}}
+    - {uses: actions/checkout@v4, with: {path: whole, fetch-depth: 0}}
+    - run: git -C shallow describe --tags; git -C whole describe
+    """
+    shop.workflow(one_job(steps))
+    shop.git("tag", "--annotate", "--message", "release", "v1")
+    assert printed(shop.run("--ref", "v1")) == ["v1", "v1"]
+
+
+def test_a_workflows_own_choice_of_store_stands(shop):
+    shop.workflow(one_job("- run: echo $ONELANE_STORE", top="env: {ONELANE_STORE: /elsewhere.db}"))
+    assert printed(shop.run()) == ["/elsewhere.db"]
+
+
+def test_a_matrix_is_not_bound_by_a_low_limit_on_open_files(shop):
+    shop.workflow(one_job("- run: 'true'", f"strategy: {{matrix: {{n: {list(range(12))}}}}}"))
+    command = "ulimit -Sn 24; exec onelane workflow ci.yml"
+    assert subprocess.run(["bash", "-c", command], cwd=shop.root, check=False).returncode == 0
+
+
 def test_hash_files(shop):
     steps = """
-    - run: mkdir -p a/b; echo 1 > a/b/x.lock; echo 2 > a/y.lock; echo 3 > a/z.txt
+    - run: mkdir -p a/b; echo 1 > a/b/x.lock; echo 2 > a/y.lock; echo 3 > a/z.txt; ln -s .. a/b/cycle
     - run: echo "${{ hashFiles('**/*.lock') }} ${{ hashFiles('a', '!**/*.txt') }} [${{ hashFiles('../../*.json') }}]"
     """
     shop.workflow(one_job(steps))
@@ -184,14 +206,14 @@ def test_secrets_are_masked_and_reach_only_the_steps_that_are_given_them(shop):
           - run: echo "[$KEY]"
           - env: {MINE: "${{ secrets.KEY }}"}
             run: echo "$MINE"; echo "$MINE" | wc -l | xargs; printf 'first-\033[31mline\n'
-          - run: made=run$((6*7))time; echo "::add-mask::$made"; echo "a $made b"
+          - run: made=run$((6*7))time; echo "::add-mask::$made"; echo "##[add-mask]x$((7*7))"; echo "a $made x49"
           - {name: "Use ${{ secrets.KEY }}", run: exit 1}
       listed: {uses: ./.github/workflows/callee.yml, secrets: {given: "${{ secrets.KEY }}"}}
       all: {uses: ./.github/workflows/callee.yml, secrets: inherit}
       later: {needs: main, if: always(), steps: [{run: 'echo "run42time [${{ needs.main.outputs.leak }}]"'}]}
     """)
     done = shop.run("--secret", "KEY", KEY="first-line\nsecond-line")
-    assert printed(done) == ["[]", "***", "***", "2", "***", "a *** b"]
+    assert printed(done) == ["[]", "***", "***", "2", "***", "a *** ***"]
     assert (printed(done, "listed/inner"), printed(done, "all/inner")) == (["true false"], ["false true"])
     assert printed(done, "later") == ["*** []"]
     history = subprocess.check_output(["onelane", "history", "--json"], text=True)
@@ -218,6 +240,6 @@ def test_nothing_but_colour_reaches_the_terminal(shop, colour):
 
 def test_a_run_goes_on_when_the_reader_of_its_output_has_left(shop):
     shop.workflow(one_job('- run: seq 50000; touch "$SCENE/done"'))
-    command = "set -o pipefail; onelane workflow ci.yml | head -1"
+    command = "unset PYTHONUNBUFFERED; set -o pipefail; onelane workflow ci.yml | head -1"
     done = subprocess.run(["bash", "-c", command], cwd=shop.root, env=os.environ | shop.variables, check=False)
     assert (done.returncode, (shop.scene / "done").exists()) == (0, True)

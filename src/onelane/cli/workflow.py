@@ -10,16 +10,20 @@ import argparse
 import json
 import os
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from onelane import settings
 from onelane.cli import options
+from onelane.client import origin
+from onelane.client.claim import Claim
 from onelane.errors import InputError, OnelaneError
 from onelane.groups.ticket import DEFAULT_GRACE, DEFAULT_LEASE
 from onelane.text import say
 
 if TYPE_CHECKING:
     from onelane.runner.plan import Plan, Subject
+    from onelane.store.base import Store
 
 EXAMPLE = """
 onelane workflow .github/workflows/deploy.yml
@@ -75,10 +79,9 @@ def main(arguments: argparse.Namespace) -> int:
     if objection := event.objection(workflow):
         say(f"{workflow.file} does not run: {objection}")
         return 0
-    plan = _plan(arguments, subject, secrets)
     store = options.open_store(arguments)
     try:
-        return Driver(plan, store).run()
+        return Driver(_plan(arguments, subject, secrets, store), partial(Claim, store)).run()
     finally:
         store.close()
 
@@ -103,17 +106,22 @@ def _subject(arguments: argparse.Namespace) -> Subject:
     return find_subject(trigger)
 
 
-def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, str]) -> Plan:
+def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, str], store: Store) -> Plan:
     from onelane.repository.git import without_git_variables
     from onelane.runner.plan import Plan
 
     inherited = without_git_variables(os.environ).items()
     same_names = ("rollback", "override", "priority", "lease", "grace")
     fields = {name: getattr(arguments, name) for name in same_names}
+    repo = settings.configured_repo(arguments.repo) or subject.project.repo
+    location = settings.store_location(arguments.store)
     return Plan(
         subject=subject,
-        repo=settings.configured_repo(arguments.repo) or subject.project.repo,
-        location=settings.store_location(arguments.store),
+        repo=repo,
+        location=location,
+        gates=[each.name for each in store.environments(repo)],
+        inside=origin.enclosing_tickets(store),
+        nesting=origin.nesting_variables(store, location, repo),
         grace=arguments.grace,
         wait=arguments.wait or None,
         fields=fields | {"no_wait": arguments.wait == 0, "labels": dict(arguments.label)},

@@ -51,7 +51,10 @@ def commands(subject: Subject, options: dict[str, str], folder: str) -> list[lis
     is_own = ref in (event.ref, event.ref_name) or (ref.startswith("refs/pull/") and event.ref.startswith("refs/pull/"))
     source, ref = (event.sha, event.ref) if is_own else (ref, "")
     branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
-    target = f":refs/remotes/origin/{branch}" if branch else f":{ref}" if ref.startswith("refs/tags/") else ""
+    # A tag that comes with all the others keeps its annotation.
+    has_tags = int(depth) == 0 or options.get("fetch-tags") == "true"
+    lone_tag = f":{ref}" if ref.startswith("refs/tags/") and not has_tags else ""
+    target = f":refs/remotes/origin/{branch}" if branch else lone_tag
 
     git = ["git", "-C", folder]
     fetch = [*git, "fetch", "--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules"]
@@ -62,7 +65,7 @@ def commands(subject: Subject, options: dict[str, str], folder: str) -> list[lis
         steps.append([*fetch, "origin", "+refs/heads/*:refs/remotes/origin/*", *tags])
     else:
         fetch.append(f"--depth={int(depth)}")
-        steps += [[*fetch, "origin", *tags]] if options.get("fetch-tags") == "true" else []
+        steps += [[*fetch, "origin", *tags]] if has_tags else []
     steps.append([*fetch, "origin", f"+{source}{target}"])
     steps.append([*git, "checkout", "--quiet", "--force", *(["-B", branch] if branch else ["--detach"]), "FETCH_HEAD"])
     if options.get("clean", "true") == "true":

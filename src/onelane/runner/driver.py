@@ -7,6 +7,7 @@ order, and each ticket and each job has a thread that posts its news back.
 from __future__ import annotations
 
 import os
+import resource
 import signal
 import tempfile
 import time
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from onelane.client import news, origin
+from onelane.client.claim import Claim
 from onelane.groups.commands import Finish, Join, Stop
 from onelane.groups.ticket import UNKNOWN, Ticket
 from onelane.process import clock
@@ -35,17 +37,18 @@ from onelane.workflow.progress import FAILURE, Leg, StartJob, StopJob
 from onelane.workflow.run import Run
 
 if TYPE_CHECKING:
-    from onelane.store.base import Store
     from onelane.workflow.run import Effect
 
 _BUSY_TICK, _IDLE_TICK = 0.1, 2.0
+_ECHO_SECONDS = 1.0
+_OPEN_FILES_WANTED = 8192
 
 
 class Driver:
     """Making one refuses what cannot run. It takes over the stop signals, so `run` it in the main thread."""
 
-    def __init__(self, plan: Plan, store: Store) -> None:
-        self._plan, self._store = plan, store
+    def __init__(self, plan: Plan, make_claim: Callable[[Join], Claim]) -> None:
+        self._plan, self._make_claim = plan, make_claim
         subject, now = plan.subject, time.time_ns()
         self._run = Run(
             subject.project,
@@ -56,8 +59,7 @@ class Driver:
             variables=plan.variables,
             fields={"repo": plan.repo, "committed_at": subject.committed_at, **origin.person(), **plan.fields},
         )
-        preflight.verify(plan, self._run.frame.contexts, store.environments(plan.repo))
-        self._enclosing = origin.enclosing_tickets(store)
+        preflight.verify(plan, self._run.frame.contexts)
         self._masks = _masks_for(plan)
         self._tickets: dict[str, LiveTicket] = {}
         self._jobs: dict[Leg, LiveJob] = {}
@@ -66,11 +68,13 @@ class Driver:
         self._clerk = ThreadPoolExecutor(max_workers=1)
         self._errands = 0
         self._signals: list[int] = []
+        self._signalled_at = 0.0
         self._folder = ""
 
     def run(self) -> int:
         """Return the exit status, once every job is dead and every ticket has ended."""
         on_stop_signals(self._note_signal)
+        _allow_more_files()
         self._folder = os.path.realpath(tempfile.mkdtemp(prefix="onelane-run-"))
         self._carry_out(self._run.start())
         while self._run.conclusion is None or self._errands:
@@ -114,9 +118,9 @@ class Driver:
         protected = {each.name.casefold() for each in preflight.protected_environments(self._run.project)}
         join = join.replace(environment_optional=(join.environment or "").casefold() not in protected)
         ticket = self._tickets[join.id] = LiveTicket(join, self._post_ticket)
-        inside = [*self._enclosing, *(self._tickets[each].claim.request.id for each in join.inside)]
+        inside = [*self._plan.inside, *(self._tickets[each].claim.request.id for each in join.inside)]
         request = join.replace(inside=inside).without_defaults()
-        self._send_clerk(partial(ticket.enter, self._store, request, self._plan.wait))
+        self._send_clerk(partial(ticket.enter, partial(self._make_claim, request), self._plan.wait))
 
     def _post_ticket(self, ticket: Ticket) -> None:
         self._inbox.put(partial(self._run.ticket_changed, ticket))
@@ -124,13 +128,12 @@ class Driver:
     def _start(self, leg: Leg) -> None:
         tickets = [self._tickets[hold.join.id] for hold in leg.holds]
         job = self._jobs[leg] = LiveJob(self._plan, leg, tickets, self._masks)
-        nesting = origin.nesting_variables(self._store, self._plan.location, self._plan.repo)
 
         def post_end(outcome: Outcome) -> None:
             self._inbox.put(partial(self._job_ended, job, outcome))
 
         # Through the clerk, so that a step finds the groups of the jobs before it free.
-        self._send_clerk(partial(job.begin, self._folder, nesting, post_end))
+        self._send_clerk(partial(job.begin, self._folder, post_end))
 
     def _stop(self, job: LiveJob) -> None:
         interruption = job.leg.interruption
@@ -173,6 +176,10 @@ class Driver:
                 os._exit(news.EXIT_STATUSES[UNKNOWN])  # Nothing is held, and the job will never end.
 
     def _note_signal(self, number: int) -> None:
+        # timeout(1) and a closing terminal send theirs twice, and mean it once.
+        if number != signal.SIGINT and number in self._signals and clock.now() < self._signalled_at + _ECHO_SECONDS:
+            return
+        self._signalled_at = clock.now()
         self._signals.append(number)
         if len(self._signals) > 2:
             os._exit(128 + self._signals[0])  # The watchdogs stay, and with them the holds.
@@ -182,6 +189,14 @@ class Driver:
         if self._jobs and not force:
             say("cancelling the run; do that again to kill its jobs at once and skip always()")
         return self._run.cancel(f"its client got {signal_name}", cause="signal", force=force)
+
+
+def _allow_more_files() -> None:
+    """Each job and each ticket takes a few descriptors, and the usual limit is too low for a large matrix."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES_WANTED:
+        wanted = _OPEN_FILES_WANTED if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES_WANTED)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _masks_for(plan: Plan) -> Masks:

@@ -47,12 +47,11 @@ class LiveJob:
     def lost_watchdog(self) -> bool:
         return bool(self._processes and self._processes.lost_watchdog)
 
-    def begin(self, run_folder: str, nesting: dict[str, str], on_end: Callable[[Outcome], None]) -> None:
-        """`nesting` has the variables that lead a onelane inside a step to the same store and repo."""
+    def begin(self, run_folder: str, on_end: Callable[[Outcome], None]) -> None:
         with self._changing:
             self.began_at = clock.now()
             self.due_at = min(self.due_at, self.began_at + self.leg.timeout)
-        threading.Thread(target=self._live, args=[run_folder, nesting, on_end], daemon=True).start()
+        threading.Thread(target=self._live, args=[run_folder, on_end], daemon=True).start()
 
     def cancel(self) -> None:
         with self._changing:
@@ -67,14 +66,14 @@ class LiveJob:
         if self._processes:
             self._processes.halt(at_once=at_once)
 
-    def _live(self, run_folder: str, nesting: dict[str, str], on_end: Callable[[Outcome], None]) -> None:
+    def _live(self, run_folder: str, on_end: Callable[[Outcome], None]) -> None:
         outcome, folder = Outcome(FAILURE, "onelane itself failed"), None
         try:
             if self.leg.job.uses:
                 outcome = Outcome(SUCCESS, "left out by --skip-uses")
             else:
                 folder = tempfile.mkdtemp(prefix="job-", dir=run_folder)
-                outcome = self._execute(folder, run_folder, nesting)
+                outcome = self._execute(folder, run_folder)
         except (OnelaneError, OSError) as error:
             outcome = Outcome(FAILURE, str(error))
         finally:
@@ -88,7 +87,7 @@ class LiveJob:
                 self._processes.close()
             on_end(self._without_secrets(outcome))
 
-    def _execute(self, folder: str, run_folder: str, nesting: dict[str, str]) -> Outcome:
+    def _execute(self, folder: str, run_folder: str) -> Outcome:
         plan, leg = self._plan, self.leg
         needs_act = preflight.reason_for_act(plan, leg.job) is not None
         grace = ActExecutor.GRACE if needs_act else plan.grace
@@ -99,7 +98,7 @@ class LiveJob:
         variables = {"ONELANE_STORE": plan.location, "PYTHONPATH": PACKAGES}
         processes.watchdog.leave_last_words([sys.executable, *aftermath], variables)
         values = contexts.for_steps(leg, plan.secrets)
-        site = Site(plan, leg, values, nesting | self._ticket_variables(), folder, run_folder, processes, self.log)
+        site = Site(plan, leg, values, plan.nesting | self._ticket_variables(), folder, run_folder, processes, self.log)
         self._executor = ActExecutor(site) if needs_act else StepExecutor(site)
         return Outcome(CANCELLED) if self._is_stopped else self._executor.run()
 

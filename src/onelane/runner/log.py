@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 import sys
 import threading
@@ -45,8 +46,12 @@ class JobLog:
             try:
                 stream.write(f"{self._painted_prefix if painted else self._prefix} {text}\n")
                 stream.flush()
+            except BlockingIOError:
+                pass  # Whoever shares the stream made it so. The next line may well get through.
             except OSError:
-                pass  # A deploy goes on when its reader has left.
+                # A deploy goes on when its reader has left, and what is still buffered must not spoil its exit status.
+                with open(os.devnull, "wb") as nowhere:
+                    os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def _shown(text: str) -> str:

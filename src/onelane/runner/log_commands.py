@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from onelane.runner.log import JobLog
 
 _COMMAND = re.compile(r"\s*::([^\s:]+)(?: (.*?))?::(.*)")
+_OLD_COMMAND = re.compile(r"\s*##\[([^\s\]]+)(?: (.*?))?\](.*)")  # Well-known actions still write it.
 _ESCAPE = re.compile(r"%(?:0D|0A|25)")
 _SILENT = ("debug", "endgroup", "echo", "add-matcher", "remove-matcher", "save-state")
 
@@ -21,7 +22,7 @@ class LogCommands:
         self._resume_word: str | None = None
 
     def read(self, line: str) -> None:
-        found = _COMMAND.fullmatch(line)
+        found = _COMMAND.fullmatch(line) or _OLD_COMMAND.fullmatch(line)
         if found and found[1] == self._resume_word:
             self._resume_word = None
         elif not found or self._resume_word or not self._obey(found[1].lower(), found[2] or "", found[3]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -26,19 +26,20 @@ class Subject:
 
 @dataclass(frozen=True)
 class Plan:
-    """`fields` go into every ticket, and `numbering` into those that take a group. `environment` is the steps'."""
-
     subject: Subject
     repo: str
     location: str  # of the store, with its password
+    gates: list[str]  # the environments that the store has for the repo
+    inside: list[str]  # the tickets that the whole run is inside
+    nesting: dict[str, str]  # the variables that lead a step's own onelane to the same store and repo
     grace: float
-    wait: float | None = None
-    fields: dict[str, Any] = field(default_factory=dict)
-    numbering: dict[str, Any] = field(default_factory=dict)
-    variables: dict[str, str] = field(default_factory=dict)
-    secrets: dict[str, str] = field(default_factory=dict)
-    environment: dict[str, str] = field(default_factory=dict)
-    skipped_uses: list[str] = field(default_factory=list)
+    wait: float | None
+    fields: dict[str, Any]  # for every ticket
+    numbering: dict[str, Any]  # for those that take a group
+    variables: dict[str, str]  # `vars`
+    secrets: dict[str, str]
+    environment: dict[str, str]  # what steps inherit
+    skipped_uses: list[str]
 
     def skips(self, uses: str | None) -> bool:
         """A pattern without `@` matches every version."""

@@ -18,11 +18,11 @@ from onelane.workflow.source import SourceError
 _INSTALL_ACT = "put act on PATH (https://nektosact.com/installation)"
 
 
-def verify(plan: Plan, contexts: dict[str, Any], stored: list[Environment]) -> None:
-    """`contexts` are the run's, and `stored` the environments that the store has for its repo."""
+def verify(plan: Plan, contexts: dict[str, Any]) -> None:
+    """`contexts` are the run's."""
     project = plan.subject.project
     project.verify_calls(plan.subject.workflow)
-    present = {each.name.casefold() for each in stored}
+    present = {name.casefold() for name in plan.gates}
     missing = [each.name for each in protected_environments(project) if each.name.casefold() not in present]
     for workflow in _reachable(project, plan.subject.workflow):
         known = contexts if workflow is plan.subject.workflow else {**contexts, "inputs": unknown("inputs")}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from onelane.client.claim import Claim
 from onelane.client.news import WaitNews
@@ -13,9 +12,6 @@ from onelane.groups.commands import Finish, Join, Stop
 from onelane.groups.machine import Reply
 from onelane.groups.ticket import REFUSED, STOPPING, Ticket
 from onelane.text import say
-
-if TYPE_CHECKING:
-    from onelane.store.base import Store
 
 
 class LiveTicket:
@@ -38,9 +34,9 @@ class LiveTicket:
         """The ticket as the store last gave it, once it has started or ended."""
         return self.claim.ticket if self._is_decided else None
 
-    def enter(self, store: Store, request: Join, wait: float | None) -> None:
+    def enter(self, make_claim: Callable[[], Claim], wait: float | None) -> None:
         """Return once the group has decided the arrival, so that a run's tickets arrive in order."""
-        threading.Thread(target=self._live, args=[store, request, wait], daemon=True).start()
+        threading.Thread(target=self._live, args=[make_claim, wait], daemon=True).start()
         self._has_arrived.wait()
 
     def report_stopping(self, stop: Stop) -> None:
@@ -60,9 +56,9 @@ class LiveTicket:
         ticket = self.last or Ticket(**vars(self.join), state=state, created_at=0)
         return ticket.replace(id=self.join.id, state=state, cause=cause, reason=reason, ended_at=0)
 
-    def _live(self, store: Store, request: Join, wait: float | None) -> None:
+    def _live(self, make_claim: Callable[[], Claim], wait: float | None) -> None:
         try:
-            self.claim = Claim(store, request)
+            self.claim = make_claim()
             try:
                 self._hold(wait)
             except OnelaneError as error:

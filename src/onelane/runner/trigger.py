@@ -53,11 +53,12 @@ def find_subject(trigger: Trigger) -> Subject:
     is_bare = git.is_bare()
     ref = _full_ref(git, trigger.ref or trigger.payload.get("ref"))
     checked_out = None if is_bare or trigger.sha else _tip(git, "HEAD")
+    is_subproject = checked_out and root.startswith(f"{git.folder}/")  # Its workflows are not the repository's.
     commit = git.commit(trigger.sha or _tip(git, ref) or "HEAD")
     ref = ref or _ref_of(git, commit)
 
     def subject_at(commit: str) -> Subject:
-        if commit == checked_out:
+        if commit == checked_out or is_subproject:
             project, workflow = _from_folder(trigger, root, path)
         else:
             project, workflow = _from_commit(trigger, git, commit, path)

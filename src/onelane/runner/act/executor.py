@@ -92,7 +92,8 @@ class ActExecutor:
         """Values go through private files, since anyone on the machine can read arguments."""
         site, github = self._site, self._site.contexts["github"]
         told = {key: value for key, value in github.items() if key not in ("workflow", "job")}
-        variables = github_variables(told) | site.ticket_variables | {"SHA_REF": github["sha"]}
+        ours = {name: value for name, value in site.ticket_variables.items() if name not in translation.env}
+        variables = github_variables(told) | ours | {"SHA_REF": github["sha"]}
         files = {
             "--workflows": translation.workflow(),
             "--env-file": {name: escape(escape(value)) for name, value in variables.items()},

@@ -64,6 +64,7 @@ class Transcript:
             return
         self._log.note(text.replace("Run Main ", "Run ", 1))
         is_failure = entry.get("level") in ("error", "fatal") and len(entry.get("stepID", ())) < 2
-        if not self.problem and (is_failure or text.startswith("Skipping unsupported platform")):
-            step = self._log.masks.hide(entry.get("step", "")).partition("\n")[0]
+        step = self._log.masks.hide(entry.get("step", "")).partition("\n")[0]
+        is_clearer = not self.problem or (step and self.problem.startswith("act: "))
+        if is_clearer and (is_failure or text.startswith("Skipping unsupported platform")):
             self.problem = f"step '{step}' failed: {text}" if step else f"act: {text}"

@@ -26,8 +26,8 @@ class Translation:
         known = leg.contexts | {"github": leg.contexts["github"] | {"job": leg.job.id}}  # No secret goes into the file.
         self._once, self._twice = Rewriter(known), Rewriter(known, twice=True)
         self._env_blocks = [*filter(None, (owner.get("env") for owner in (leg.frame.workflow, leg.job)))]
-        values = {key: text for block in self._env_blocks for key, text in texts(block, site.contexts).items()}
-        self._delicate = [key for key, text in values.items() if escape(text) != text]
+        self.env = {key: text for block in self._env_blocks for key, text in texts(block, site.contexts).items()}
+        self._delicate = [key for key, text in self.env.items() if escape(text) != text]
         self.checkout = self._own_checkout(next(filter(self._is_checkout, leg.job.steps), None))
         self.outputs = block.mapping("'outputs'") if (block := leg.job.get("outputs")) else {}
 

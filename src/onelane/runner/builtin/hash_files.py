@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import glob
+import fnmatch
 import hashlib
 import os
 
@@ -12,9 +12,9 @@ from onelane.workflow.expressions.values import to_text
 def hash_files(workspace: str, *arguments: object) -> str:
     """A pattern that matches a folder takes all below it, and one that starts with `!` takes files away again."""
     chosen: dict[str, None] = {}
-    for pattern in (line.strip() for argument in arguments for line in to_text(argument).splitlines()):
-        files = _matching(workspace, pattern.removeprefix("!")) if pattern else {}
-        chosen = {path: None for path in chosen if path not in files} if pattern[:1] == "!" else chosen | files
+    for pattern in filter(None, (line.strip() for each in arguments for line in to_text(each).splitlines())):
+        files = _matching(workspace, pattern.removeprefix("!"))
+        chosen = {path: None for path in chosen if path not in files} if pattern[0] == "!" else chosen | files
     whole = hashlib.sha256()
     for path in chosen:
         with open(path, "rb") as file:
@@ -23,10 +23,13 @@ def hash_files(workspace: str, *arguments: object) -> str:
 
 
 def _matching(workspace: str, pattern: str) -> dict[str, None]:
-    names = [
-        name
-        for each in (pattern, f"{pattern}/**")
-        for name in glob.glob(each, root_dir=workspace, recursive=True, include_hidden=True)
-    ]
-    paths = sorted(os.path.normpath(os.path.join(workspace, name)) for name in names)
-    return dict.fromkeys(path for path in paths if path.startswith(f"{workspace}/") and os.path.isfile(path))
+    """Unlike `glob`, `**` follows no links here: in a node_modules they can form cycles."""
+    paths = {workspace}
+    for segment in os.path.relpath(os.path.join(workspace, pattern), workspace).split("/"):
+        folders = [*filter(os.path.isdir, paths)]
+        if segment == "**":
+            paths = {parent for folder in folders for parent, _, _ in os.walk(folder)}
+        elif segment != ".":
+            paths = {f"{folder}/{name}" for folder in folders for name in fnmatch.filter(os.listdir(folder), segment)}
+    paths |= {f"{parent}/{name}" for path in paths for parent, _, names in os.walk(path) for name in names}
+    return dict.fromkeys(sorted(filter(os.path.isfile, paths)))

@@ -167,12 +167,12 @@ class StepExecutor:
     def _variables(self, contexts: dict[str, Any]) -> dict[str, str]:
         variables: dict[str, str] = {
             **self._site.plan.environment,
+            **self._site.ticket_variables,  # A workflow that names another store for its steps means it.
             "CI": "true",
             **contexts["env"],
             "GITHUB_ACTIONS": "true",
             **github_variables(contexts["github"]),
             **{f"RUNNER_{key.upper()}": value for key, value in self._runner.items()},
-            **self._site.ticket_variables,
         }
         if any("\0" in name + value for name, value in variables.items()):
             raise InputError("a variable of its environment contains a NUL character")
