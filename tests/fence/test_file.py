@@ -131,6 +131,24 @@ def test_a_service_that_the_command_left_running_stays_and_holds_nothing(start):
     assert not is_locked()
 
 
+@pytest.mark.parametrize(("files", "status"), [("f f", 125), ("f ./f", 125), ("f g f", 125), ("f g", 0)])
+def test_a_fence_inside_itself_is_refused(files, status):
+    outer, *inner = files.split()
+    nested = [word for name in inner for word in ("onelane", "fence", name, "--")]
+    result = onelane("fence", outer, "--token", 1, "--", *nested, "true")
+    assert (result.returncode, "deadlock" in result.stderr) == (status, bool(status))
+
+
+def test_what_an_ended_command_left_running_waits_like_any_other(start):
+    later = "until [ -e second ]; do sleep 0.02; done; onelane fence f --token 2 -- touch later"
+    first = start(1, f"({later}) &")
+    assert first.wait() == 0
+    start(2, f"touch second; {UNTIL_GO}")
+    assert "waiting for" in first.stderr.readline()
+    Path("go").touch()
+    until(Path("later").exists)
+
+
 def test_no_torn_or_flipped_record_lets_an_old_token_through():
     def record(token):
         file.leave(file.enter("f", Pass(token, "deploy"), print))

@@ -38,12 +38,12 @@ def main(arguments: argparse.Namespace) -> int:
     if sys.platform == "win32":
         raise OnelaneError("'onelane fence' needs Linux or macOS to be sure that a command has stopped; use WSL")
     from onelane.fence import file
-    from onelane.fence.command import run_locked
+    from onelane.fence.command import announce_wait, run_locked
 
     argv = arguments.command[1:] if arguments.command[0] == "--" else arguments.command
     offered = _offered(arguments)
     try:
-        lock = file.enter(arguments.file, offered, lambda: say(f"waiting for the command that holds {arguments.file}"))
+        lock = file.enter(arguments.file, offered, lambda: announce_wait(arguments.file))
     except OldTokenError as error:
         say(str(error))
         return _OLD_TOKEN
