@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from urllib.parse import urlsplit
 
@@ -73,6 +74,19 @@ def test_the_first_ctrl_c_cancels_and_the_second_forces(shop, twice):
     assert (holder.status(), waiter.status()) == (130, 0)
     assert shop.log() == ["always", "start a/main", *["end a/main"] * (not twice), "next"]
     assert [(each["state"], each["cause"]) for each in holder.records()] == [("cancelled", "signal")] * 2
+
+
+def test_ctrl_c_at_a_terminal_also_ends_the_calling_script(shop):
+    shop.workflow(one_job('- run: echo $$ > "$SCENE/step"; exec sleep 600'))
+    near, far = os.openpty()
+    login = "import os, sys; os.login_tty(0); os.execvp('bash', sys.argv[1:])"
+    script = "onelane workflow ci.yml > /dev/null 2>&1; echo next >> ../log"
+    command = [sys.executable, "-c", login, "bash", "-c", script]
+    with subprocess.Popen(command, stdin=far, cwd=shop.root, env=os.environ | shop.variables) as shell:
+        step = shop.pid("step")
+        os.write(near, b"\x03")
+    os.close(near), os.close(far)
+    assert (shell.returncode, shop.log(), is_running(step)) == (-signal.SIGINT, [], False)
 
 
 def test_a_sigterm_that_comes_twice_at_once_only_cancels(shop):
