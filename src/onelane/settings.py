@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 
 from onelane.errors import InputError
 from onelane.text import suggestion
@@ -22,14 +24,17 @@ def configured_repo(given: str | None = None) -> str | None:
 
 def os_user() -> str:
     """Return the account's name. Unlike $USER, it is the same under cron, sudo and a shell."""
-    try:
-        import pwd
+    return os.getlogin() if sys.platform == "win32" else _account_name(os.getuid())
 
-        return pwd.getpwuid(os.getuid()).pw_name
+
+@functools.cache
+def _account_name(uid: int) -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(uid).pw_name
     except KeyError:
-        return f"uid {os.getuid()}"
-    except ImportError:
-        return os.getlogin()
+        return f"uid {uid}"
 
 
 def _setting(key: str, given: str | None) -> str | None:

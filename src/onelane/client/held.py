@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from onelane.client import news, origin
 from onelane.client.claim import Claim
+from onelane.client.renewals import starter
 from onelane.errors import OnelaneError
 from onelane.groups.ticket import CANCELLED, DUPLICATE, REFUSED, STALE, Ticket
 from onelane.process import clock
@@ -66,7 +67,7 @@ class Held:
         self.request_id: str | None = ticket.request_id
         self.previous: str | None = ticket.previous
         if ticket.process is None:
-            claim.watch(self._notice)
+            starter.schedule(self._watch)
 
     @property
     def record(self) -> Ticket:
@@ -95,7 +96,7 @@ class Held:
     def wait_cancelled(self, timeout: float | None = None) -> bool:
         """Sleep until the code should stop, the time is up or the block has ended, and return `cancelled`."""
         claim = self._claim
-        if claim.watch(self._notice):  # On a file store, a block that never asks needs no thread.
+        if self._watch() and claim.request.process:  # On a file store, a block that never asks needs no thread.
             claim.refresh()
         deadline = float("inf") if timeout is None else clock.now() + timeout
         while not self._is_over and not claim.must_stop and clock.now() < deadline:
@@ -115,10 +116,14 @@ class Held:
         while not self.cancelled:
             await asyncio.sleep(0.05)
 
+    def _watch(self) -> bool:
+        return self._claim.watch(self._notice)
+
     def _notice(self) -> None:
         if self._claim.must_stop:
             self._news.set()
 
     def end(self) -> None:
+        starter.forget(self._watch)
         self._is_over = True
         self._news.set()

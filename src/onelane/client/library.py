@@ -112,7 +112,7 @@ class group:
             lease=DEFAULT_LEASE if lease == "never" else _seconds(lease),
             lease_never=lease == "never",
             grace=_seconds(grace),
-        )
+        ).without_defaults()
         validate(self._request)
         self._in_use = threading.Lock()
 
@@ -165,7 +165,7 @@ class group:
 
     def _make_claim(self) -> Claim:
         store, request = _shared_store(self._location), self._request
-        request = request.without_defaults().replace(
+        request = request.replace(
             id=new_ticket_id(),
             ref=origin.deployed_ref(request.ref, request.environment),
             **origin.numbering(self._generation, urgent=request.urgent),

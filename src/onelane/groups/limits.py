@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from onelane.durations import SECONDS_MAX
 from onelane.errors import InputError
 from onelane.groups import commands
@@ -50,7 +52,7 @@ def check_name(what: str, name: str) -> None:
     if not name:
         raise InputError(f"the {what} is empty")
     _check_encodable(what, name)
-    length = len(name.encode("utf-16-le")) // 2  # as GitHub counts
+    length = len(name) if name.isascii() else len(name.encode("utf-16-le")) // 2  # as GitHub counts
     if length > NAME_MAX:
         raise InputError(f"the {what} has {length} characters, and the limit is {NAME_MAX}")
 
@@ -92,9 +94,15 @@ def _check_fields(record: Record) -> None:
 
 def _check_type(field: str, value: object, annotation: str) -> None:
     """What one caller stores, every other must be able to read."""
-    name = "None" if value is None else "str" if isinstance(value, str) else type(value).__name__
-    if not any(kind.partition("[")[0] in (name, "float" * (name == "int")) for kind in annotation.split(" | ")):
-        raise InputError(f"{field} must be {annotation}, not {name}")
+    if not _fits(type(value), annotation):
+        raise InputError(f"{field} must be {annotation}, not {type(value).__name__}")
+
+
+@functools.cache
+def _fits(kind: type, annotation: str) -> bool:
+    allowed = {each.partition("[")[0] for each in annotation.split(" | ")}
+    name = "str" if issubclass(kind, str) else kind.__name__.removesuffix("Type")
+    return name in allowed or (name == "int" and "float" in allowed)
 
 
 def _check_text(field: str, text: str) -> None:

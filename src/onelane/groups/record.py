@@ -23,11 +23,13 @@ class Record:
 
     FIELDS: ClassVar[dict[str, str]] = {}  # each with its annotation, as text
     NESTED: ClassVar[dict[str, type[Record]]] = {}
+    _DEFAULTS: ClassVar[dict[str, object]] = {}
     _REQUIRED: ClassVar[set[str]] = set()
 
     def __init_subclass__(cls) -> None:
         cls.FIELDS = cls.FIELDS | {name: kind for name, kind in cls.__annotations__.items() if name.islower()}
-        cls._REQUIRED = {name for name in cls.FIELDS if not hasattr(cls, name)}
+        cls._DEFAULTS = {name: getattr(cls, name) for name in cls.FIELDS if hasattr(cls, name)}
+        cls._REQUIRED = cls.FIELDS.keys() - cls._DEFAULTS.keys()
 
     def __init__(self, **fields: Any) -> None:
         if not self._REQUIRED <= fields.keys() <= self.FIELDS.keys():
@@ -53,14 +55,9 @@ class Record:
 
     def without_defaults(self) -> Self:
         """Return an equal record that takes less room."""
-        kind = type(self)
-        return self.from_json({}).replace(
-            **{
-                name: value
-                for name, value in vars(self).items()
-                if name in kind._REQUIRED or value != getattr(kind, name)
-            }
-        )
+        defaults = self._DEFAULTS
+        kept = {name: value for name, value in vars(self).items() if value != defaults.get(name, ...)}
+        return self.from_json({}).replace(**kept)
 
     def to_json(self) -> dict[str, Any]:
         """Return every field, defaults too, as plain data."""
