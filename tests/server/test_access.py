@@ -146,6 +146,19 @@ def test_every_page_and_button_refuses_every_wrong_credential(server, repo, wher
     assert server.database.ticket(ticket).state == "stopping"
 
 
+def test_a_resume_that_is_sent_twice_lifts_only_the_hold_that_it_showed(server, where):
+    store = server.store()
+    store.apply(Finish(**where, ticket=join(store, where, hold_on_failure=True).id, state="failed"))
+    store.apply(Hold(**where, actor="", reason="freeze"))
+    headers, key = sign_in(server, server.token())
+    page = server.request("GET", f"/group?{urlencode(where)}", headers=headers).body
+    assert page.count("On hold:") == 2
+    form = urlencode({"key": key, "by": re.search(r'name="by" value="(\w+)"', page)[1]})
+    for _ in range(2):
+        server.request("POST", f"/group/resume?{urlencode(where)}", None, form, headers)
+        assert "--hold-on-failure" in store.snapshot(where["repo"]).groups[0].hold.reason
+
+
 def test_a_session_is_not_the_token_and_opens_no_api(server):
     secret = server.token()
     headers, _ = sign_in(server, secret)

@@ -35,5 +35,5 @@ def on_group(access: SignedIn, form: Form, deed: Literal["hold", "resume"], repo
         seconds = parse_duration(form["for"]) if "for" in form else None
         access.apply(commands.Hold(repo=repo, group=group, actor="", reason=form.get("reason", ""), seconds=seconds))
     else:
-        access.apply(commands.Resume(repo=repo, group=group, actor=""))
+        access.apply(commands.Resume(repo=repo, group=group, actor="", by=form.get("by", "")))
     return go_back(form)

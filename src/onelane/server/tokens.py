@@ -32,10 +32,10 @@ def create(
     database: Database, actor: str, role: str, repos: list[str], lifetime: float | None = None
 ) -> tuple[Token, str]:
     """Return a new token and its secret, which cannot be had again."""
-    for what, name in (("actor", actor), *(("repo", repo) for repo in repos)):
+    for what, name in (("actor name", actor), *(("repo name", repo) for repo in repos)):
         check_name(what, name)
         if not name.isprintable() or name != name.strip():
-            raise InputError(f"the {what} name {name!r} has a control character, or a space at one end")
+            raise InputError(f"the {what} {name!r} has a control character, or a space at one end")
     if any("*" in repo and repo != EVERY_REPO for repo in repos):
         raise InputError("a token's repo is a whole name, or '*' for every repo")
     if not 1 <= len(repos) <= LIST_MAX:
