@@ -37,6 +37,16 @@ def test_fail_fast_and_continue_on_error():
     assert tolerant == {"t (1)": "failure", "t (2)": "success", "next": "success", "run": "success"}
 
 
+def test_a_jobs_key_names_it_whatever_its_matrix_values():
+    matrix = "strategy: {matrix: {os: ['Linux (arm64)', 'a (b)/c', ':)', 'x/y']}}"
+    repository = project(
+        ci=f"on: push\njobs: {{call: {{uses: ./.github/workflows/called.yml, {matrix}}}}}",
+        called=f"on: workflow_call\njobs: {{test: {{{matrix}}}}}",
+    )
+    expect = {job.key: "success" for job in simulate(repository, {"events": [PUSH]}).jobs}
+    assert (len(expect), simulate(repository, {"events": [PUSH], "expect": expect}).holds) == (20, True)
+
+
 DYNAMIC = """
     on: push
     jobs:

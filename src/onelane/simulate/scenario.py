@@ -36,7 +36,8 @@ _APPLIES_TO: dict[str, str | tuple[str, ...]] = {
     "inputs": ("workflow_dispatch", "workflow_call"),
     "cron": "schedule",
 }
-_LEG = re.compile(r" \([^()]*\)")
+# A leg's values may have brackets and slashes of their own, so it ends only where the name does or a job's id follows.
+_LEG = re.compile(r" \(.{1,100}?\)(?=$|/[\w-]+(?:$|/| \())", re.DOTALL)
 
 
 class Script:
