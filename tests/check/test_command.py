@@ -143,7 +143,7 @@ def test_check_imports_nothing_heavy_or_posix_only(write):
 
 
 def test_explain_shows_names_policies_sharers_and_cautions(write):
-    ship = job("ship", "./deploy.sh", concurrency="${{ github.workflow }}-${{ vars.REGION }}")
+    ship = job("deploy", "./deploy.sh", concurrency="${{ github.workflow }}-${{ vars.REGION }}")
     root = write(cd=workflow(BOTH, ship, group="cd-${{ github.head_ref }}", queue="max", name="CD"), **SHARED_NAME)
     text = " ".join(onelane("explain", root).stdout.split())
     assert "on a push to main name cd-(empty) empty ${{ github.head_ref }} second run waits for the first" in text

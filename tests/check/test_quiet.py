@@ -141,6 +141,20 @@ QUIET = {
     "an approval that nobody is known to give": {
         "cd": workflow(MAIN, job("ship", "./deploy.sh", environment="live"), group="live")
     },
+    "a deploy to a cluster that the tests make": {"ci": workflow(BOTH, job("build", "make cluster", "make deploy"))},
+    "a snapshot that the next one replaces": {
+        "snapshot": workflow(MAIN, job("out", "helm push app.tgz oci://charts"), group="snapshot", cancel="true")
+    },
+    "the newest tag's sweep replaces a waiting one": {"docs": workflow(TAGS, job("move", "./move.sh"), group="docs")},
+    "an image that the next one replaces": {
+        "ci": workflow(MAIN, job("image", "make publish"), group="ci", cancel="true")
+    },
+    "a queue entry's two runs, when neither cancels": {"ci": workflow("[push, merge_group]", TEST, group=PER_REF)},
+    "a pull request that only tries the workflow out": {
+        "soak": workflow(
+            "{push: {branches: [main]}, pull_request: {paths: [.github/workflows/soak.yml]}}", TEST, group="soak"
+        )
+    },
     "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
 }
 

@@ -226,6 +226,11 @@ FOUND = {
             )
         },
     ),
+    "an image for each tag": (
+        "drops-pending",
+        "warning",
+        {"out": workflow(TAGS, job("out", "docker build --push -t app:$GITHUB_REF_NAME ."), group="out")},
+    ),
     "a rollback behind a deploy": (
         "drops-pending",
         "warning",

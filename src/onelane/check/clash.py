@@ -112,8 +112,9 @@ class Clash:
     @cached_property
     def name_separates(self) -> bool:
         """Whether the name has a part that is there to tell subjects apart. A name with none is one lock for all."""
-        names = (re.sub(_TEST, "", str(seat.block.group.raw)) for seat in (self.victim, self.newcomer))
-        return any(re.search(_SEPARATES, name) for name in names)
+        parts = (part for seat in (self.victim, self.newcomer) for part in seat.block.group.parts(seat.contexts))
+        reading = (part for part in parts if part.term and re.search(_SEPARATES, re.sub(_TEST, "", part.source)))
+        return any(not part.text or f"'{part.text}'" not in part.source for part in reading)
 
     @cached_property
     def other_inputs(self) -> list[str]:

@@ -94,6 +94,8 @@ def _holder(clash: Clash) -> tuple[Seat, dict[str, Any], str]:
     if not clash.same_subject and occasion.kind == clash.newcomer.occasion.kind:
         if occasion.kind == TAG and (earlier := own.replace("1", "0").replace("2", "0")) != own:
             return victim, {"tag": earlier}, occasion.words.replace(own, earlier)
+        if occasion.kind == QUEUE:
+            return victim, {"ref": occasion.spec["ref"].replace(own, "40")}, occasion.words.replace(own, "40")
         if "number" in occasion.spec:
             return victim, {"number": 40}, occasion.words.replace(own, "40")
     repeating = (seat for seat in (victim, clash.newcomer) if seat.occasion.repeats and seat.tasks and seat.recurs)

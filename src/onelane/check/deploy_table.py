@@ -42,7 +42,7 @@ _COMMANDS = {
         changeset publish, semantic-release, release-it, jsr publish, deno publish, twine upload, uv publish,
         poetry publish, hatch publish, flit publish, pdm publish, maturin publish, maturin upload, cargo publish,
         gem push, nuget push, dotnet nuget push, mvn deploy, mvnw deploy, mvn release:perform, helm push,
-        goreleaser release, gh release create, gh release upload, vsce publish, ovsx publish, pod trunk push,
+        goreleaser release, gh release create, vsce publish, ovsx publish, pod trunk push,
         dart pub publish, mix hex.publish, sam publish""",
     (TEARDOWN, ""): """terraform destroy, tofu destroy, terragrunt destroy, pulumi destroy, cdk destroy, sst remove,
         serverless remove, helm uninstall, helm delete, helmfile destroy, azd down""",
@@ -70,6 +70,9 @@ _ACTIONS = {
 
 # A site is replaced whole, unless one of these commands or inputs says that only a part of it is.
 PARTS_OF_SITE = ("mike deploy", "destination_dir", "target-folder", "keep_files")
+
+# Without one of these inputs, the action only prepares.
+NEEDED_INPUTS = {"changesets/action": ("publish", "publish-script")}
 
 # Anything else is judged by its name: that of a script, a task, an action or a called workflow.
 _VERBS = {
@@ -255,7 +258,7 @@ class DeployTable:
             return next(filter(None, guesses), None)
         if operands[:1] == ["deploy"] and program not in _TAKES_NO_SUBCOMMAND:
             return Entry(DEPLOY, f"{words[0]} deploy", listed=False)
-        is_script = ("/" in words[0] or "." in program) and "=" not in words[0]
+        is_script = not {"/", ".", "-"}.isdisjoint(words[0]) and "=" not in words[0] and operands[:1] != ["="]
         if is_script and not words_of(" ".join(operands[:1])) & (_ONLY_ABOUT_IT - {"test", "build"}):
             return guess(program, words[0])
         return None

@@ -8,6 +8,7 @@ from functools import cached_property
 from onelane.check import shell, work
 from onelane.check.deploy_table import (
     APPLY,
+    NEEDED_INPUTS,
     NONE,
     PARTS_OF_SITE,
     PUBLISH,
@@ -33,8 +34,18 @@ if TYPE_CHECKING:
     from onelane.workflow.project import Project
     from onelane.workflow.source import Place
 
-_DRY_FLAGS = ("--dry-run", "--dryrun", "--what-if", "--noop", "--check", "--snapshot", "--help", "--preview-only")
-_DRY_NAMES = ("dryrun", "whatif", "planonly")
+_DRY_FLAGS = (
+    "--dry-run",
+    "--dryrun",
+    "--what-if",
+    "--noop",
+    "--check",
+    "--snapshot",
+    "--help",
+    "--preview-only",
+    "--draft",
+)
+_DRY_NAMES = ("dryrun", "whatif", "planonly", "draft")
 _LOCKS = ("turnstyle", "mutex", "workflow-queue", "github/lock", "branch-deploy", "cancel-workflow")
 _PLACES = ("publish_branch", "branch", "target_branch", "external_repository", "repository-name", "repo")
 _STEP_CONTEXTS = {
@@ -72,7 +83,7 @@ class Deploy:
         self.fixed = bool(entry.target)
         self.named = bool(entry.target or (leg.environment and "«" not in leg.environment))
         self.title = f"`{entry.what}`" if candidate.step or leg.job.uses else f"job '{leg.job.id}'"
-        self.words = entry.target or (f"the environment '{leg.environment}'" if self.named else "one target")
+        self.words = entry.target or f"the environment '{leg.environment}'"
 
     @cached_property
     def runs(self) -> bool | None:
@@ -82,7 +93,7 @@ class Deploy:
             runs = condition.holds(self._contexts(condition.raw)) if condition else True
         except SourceError:
             runs = None
-        if runs is False or (self.what == "aws s3 sync" and not _uploads(shell.operands(self._arguments)[3:])):
+        if runs is False or not self._counts():
             return False
         flags = " ".join([*self._arguments, *map(to_text, self._given.values())]).replace("«", " «").split()
         has_switch = any(_is_dry_name(name) for owner in self._env_owners for name in _raw_mapping(owner.get("env")))
@@ -91,6 +102,21 @@ class Deploy:
             if _says_dry(self._given) or any(map(_is_dry_flag, flags)) or (has_switch and _says_dry(self._env))
             else runs
         )
+
+    @property
+    def may_rehearse(self) -> bool:
+        """Whether the job speaks of a dry run, and the command has a word that the files do not show."""
+        hidden = any(word.startswith(("$", "«steps", "«env", "«needs")) for word in self._arguments)
+        return hidden and "dry" in str(self._leg.job.node.raw).lower()
+
+    def _counts(self) -> bool:
+        leg = self._leg
+        names = " ".join([leg.frame.workflow.file, leg.path, self.what, *self._words])
+        if self.kind == PUBLISH and leg.contexts["github"]["ref_type"] != "tag" and work.is_disposable(names):
+            return False
+        if self.what == "aws s3 sync":  # It also downloads, and fills caches.
+            return any(w.startswith("s3://") and "cache" not in w.lower() for w in shell.operands(self._arguments)[3:])
+        return self.what not in NEEDED_INPUTS or not self._given.keys().isdisjoint(NEEDED_INPUTS[self.what])
 
     @cached_property
     def place(self) -> Place:
@@ -222,8 +248,9 @@ class Deploys:
             entry = None if job.callee else self.table.action(job.uses)
             return [_Candidate(entry, None)] if entry and entry.kind != NONE else []
         found = [each for step in self._hinted_steps(job) for each in self._in_step(step)]
-        if found and work.is_trial(job):
-            found = [each for each in found if each.entry.kind in (SITE, PUBLISH) or each.entry.says_deploy]
+        if found and work.is_trial(workflow, job):
+            keyed = work.has_credentials(workflow, job)
+            found = [each for each in found if each.entry.kind in (SITE, PUBLISH) or (keyed and each.entry.says_deploy)]
         elif not found and job.environment and (entry := guess(job.id, f"the job {job.id}")):
             # An environment with a job of that name, but not one that only holds secrets or an approval.
             does_more = any(step.uses or not _only_talks(step.script or "") for step in job.steps)
@@ -253,10 +280,6 @@ def takes_own_lock(job: Job) -> bool:
 
 def _only_talks(script: str) -> bool:
     return all(words[0] in ("echo", "printf", "true", ":", "exit") for words in shell.commands(script))
-
-
-def _uploads(destinations: list[str]) -> bool:
-    return any(word.startswith("s3://") and "cache" not in word.lower() for word in destinations)
 
 
 def _pairs(values: dict[str, Any]) -> list[str]:

@@ -98,7 +98,7 @@ class Task:
 
     def is_unsure(self, deploy: Deploy) -> bool:
         """Another repository's workflow is known only by name. A pull request mostly rehearses a deploy."""
-        if self.job.uses and not deploy.listed:
+        if (self.job.uses and not deploy.listed) or deploy.may_rehearse:
             return True
         if self.plan.occasion.kind not in (PULL_REQUEST, QUEUE):
             return False

@@ -6,7 +6,7 @@ from onelane.check import work
 from onelane.check.clash import Clash
 from onelane.check.deploy_table import APPLY, PUBLISH, SITE
 from onelane.check.finding import NOTE, WARNING
-from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE
+from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE, TAG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,7 +69,18 @@ def _judge(clash: Clash) -> Verdict:
         verdict = _judge_supersession(clash)
     if verdict and verdict[0] != "interrupts-deploy" and not clash.is_repeat and clash.slip:
         verdict = "invalid", WARNING
-    return (verdict[0], NOTE) if verdict and (clash.victim.occasion.rare or clash.newcomer.occasion.rare) else verdict
+    return (verdict[0], NOTE) if verdict and _is_rare(clash) else verdict
+
+
+def _is_rare(clash: Clash) -> bool:
+    """Some runs only try out a change to the workflow itself. Merges of one particular branch come one at a time."""
+    for seat in (clash.victim, clash.newcomer):
+        paths = seat.plan.workflow.triggers[seat.occasion.on].filters.get("paths", ())
+        if seat.occasion.rare or (
+            paths and not clash.together and all(path.startswith(".github/workflows/") for path in paths)
+        ):
+            return True
+    return "head" in clash.victim.occasion.spec and clash.victim.occasion.closes and not clash.stops
 
 
 def _can_happen(clash: Clash) -> bool:
@@ -80,11 +91,19 @@ def _can_happen(clash: Clash) -> bool:
         return False  # They meet in the outer group first.
     if clash.is_repeat:
         return True
+    if not clash.stops and clash.same_subject and first.kind in (TAG, QUEUE) and not _is_crowded(clash):
+        return False  # It comes once, so no third run holds the group.
     if first is second and first.on != "workflow_call":
         return not first.manual
     if "workflow_call" in (first.on, second.on) or first.on == second.on == "schedule":
         return False  # Nothing says that they ever come close together.
     return not (clash.same_subject and (first.closes or second.spec.get("action") == "opened"))
+
+
+def _is_crowded(clash: Clash) -> bool:
+    """Whether the name is not the subject's own, or three runs for the subject have it."""
+    seats = clash.sharers[:_SEATS_MAX]
+    return len({seat.plan for seat in seats}) > 2
 
 
 def _is_deliberate(clash: Clash) -> bool:
@@ -97,16 +116,16 @@ def _same_jobs(clash: Clash) -> bool:
 
 
 def _judge_noop(clash: Clash) -> Verdict:
-    newcomer = clash.newcomer
+    newcomer, first = clash.newcomer, clash.victim.occasion
     if not newcomer.plan.complete or newcomer.occasion.manual or clash.outdates:
         return None
-    superseded = clash.same_subject and newcomer.occasion.moves and not clash.deploy
-    spared = (
-        not clash.stops
-        and not clash.deploy
-        and bool(newcomer.block.cancel_in_progress and newcomer.block.cancel_in_progress.is_dynamic)
-    )
-    return "cancelled-by-noop", NOTE if superseded or spared else WARNING
+    if clash.deploy:
+        return "cancelled-by-noop", WARNING
+    superseded = clash.same_subject and newcomer.occasion.moves
+    # A command seldom waits behind another, and a policy that spares the holder shows that this was weighed.
+    policy = newcomer.block.cancel_in_progress
+    seldom = (clash.same_subject and not first.moves) or (policy is not None and policy.is_dynamic)
+    return "cancelled-by-noop", NOTE if superseded or (seldom and not clash.stops) else WARNING
 
 
 def _interrupts(clash: Clash) -> bool:
@@ -142,6 +161,8 @@ def _judge_loss(clash: Clash) -> Verdict:
     else:
         rule = "drops-pending"
     grave = _is_grave_cancellation(clash) if clash.stops else _is_grave_replacement(clash)
+    if clash.victim.occasion.kind == TAG and clash.same_workflow and not (clash.deploy or clash.name_separates):
+        grave &= any(work.makes_a_version(task.job) for task in clash.lost)
     return rule, WARNING if grave and not _is_overruled(clash) else NOTE
 
 
@@ -151,6 +172,8 @@ def _is_grave_cancellation(clash: Clash) -> bool:
         return clash.goes_elsewhere or bool(
             clash.other_inputs and (clash.deploy or any(map(work.names_a_change, clash.other_inputs)))
         )
+    if first.manual and not (clash.same_workflow or clash.name_separates or clash.deploy):
+        return False  # One name, written into two workflows, is meant to make room.
     # What a push to a branch leaves undone, the next push does.
     return not (
         clash.same_subject and clash.same_workflow and first.moves and first.kind == BRANCH and not clash.deploy
@@ -163,7 +186,9 @@ def _is_grave_replacement(clash: Clash) -> bool:
     if first.manual:
         own_group = clash.sharers[0].plan.workflow is clash.sharers[-1].plan.workflow
         urgent = bool(clash.deploy) and work.is_rollback(f"{clash.victim.plan.workflow.file} {clash.task.leg.path}")
-        return urgent or (clash.goes_elsewhere and own_group)
+        declared = clash.victim.plan.workflow.triggers[first.on].inputs
+        offered = second.manual or any(declared[name].type == "choice" for name in first.inputs)
+        return urgent or (clash.goes_elsewhere and own_group and offered)
     if first is second or first.kind == QUEUE:
         return True
     if "schedule" in (first.on, second.on) and (clash.same_subject or not clash.name_separates):

@@ -74,9 +74,13 @@ _MINOR = frozenset(
     ]
 )
 _THROWAWAY = (
-    "kind-action", "kind create", "kind cluster", "make kind", "setup-kind", "minikube", "k3s", "k3d", "microk8s",
-    "localstack", "localhost", "sqlite", "pytest", "rspec", "phpunit", "manage.py test", "rails test",
+    "kind-action", "kind create", "kind load", "kind cluster", "make kind", "setup-kind", "minikube", "k3s", "k3d",
+    "microk8s", "localstack", "localhost", "sqlite", "pytest", "rspec", "phpunit", "manage.py test", "rails test",
 )  # fmt: skip
+_DISPOSABLE = frozenset(
+    ["prerelease", "snapshot", "nightly", "canary", "dev", "edge", "preview", "image", "images", "docker", "container"]
+)
+_SHIPPING = frozenset(("deploy", "apply", "release", "publish"))
 _CHANGES = ("event.before", "event.commits", "HEAD^", "HEAD~1")
 _CHANGE_ACTIONS = ("paths-filter", "changed-files", "changed-dirs", "changed-directories")
 _FRESHNESS = ("--is-ancestor", "ls-remote", "rev-parse origin/", "git/ref/heads", "git/refs/heads", "--generation")
@@ -123,17 +127,35 @@ def is_clean_up(name: str) -> bool:
 
 
 def names_a_change(name: str) -> bool:
-    """Whether an input of this name says which pull request, issue or branch a run is for."""
-    return bool(words_of(name) & {"pr", "pull", "issue", "number", "branch"})
+    """Whether an input of this name says which pull request or issue a run is for."""
+    return bool(words_of(name) & {"pr", "pull", "issue", "number"})
 
 
-def is_trial(job: Job) -> bool:
+def is_trial(workflow: Workflow, job: Job) -> bool:
     """Whether whatever it installs or migrates is there only for its own tests."""
     words, steps = words_of(title(job)), str(job.node.raw.get("steps")).lower()
-    if job.environment or words & {"deploy", "apply", "release"}:
+    if job.environment or words & _SHIPPING:
         return False
+    conditional = job.condition or job.needs or "'if':" in steps
+    if {"push", "pull_request"} <= workflow.triggers.keys() and not (conditional or has_credentials(workflow, job)):
+        return True  # It does the same for anyone's pull request, and has no key to anything.
     named = words & {"test", "tests", "e2e", "integration", "benchmark", "bench", "smoke", "lint", "check"}
     return bool(named or job.get("services")) or any(mark in steps for mark in _THROWAWAY)
+
+
+def is_named_for_shipping(job: Job) -> bool:
+    return bool(words_of(title(job)) & _SHIPPING)
+
+
+def is_disposable(name: str) -> bool:
+    """Whether it publishes builds that the next one makes obsolete."""
+    return bool(words_of(name) & _DISPOSABLE)
+
+
+def makes_a_version(job: Job) -> bool:
+    """Whether it builds something for its tag, as against moving one pointer to the newest."""
+    reads_tag = re.search(r"(?i)github[._]ref|tag_name|inputs\.|metadata-action|git describe", str(job.node.raw))
+    return bool(job.uses or (reads_tag and is_heavy(job)))
 
 
 def is_rollback(name: str) -> bool:

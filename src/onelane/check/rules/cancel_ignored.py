@@ -39,7 +39,7 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
             if task.deploys and job.needs:
                 yield Suspicion(WARNING, (plan.workflow,), partial(_confirm, task, job, plan.before(task.leg)[:1]))
             elif seat.cancels and not task.deploys:
-                real = work.is_heavy(task.job) and not work.is_minor(job)
+                real = work.is_heavy(task.job) and not (work.is_minor(job) or work.is_named_for_shipping(job))
                 yield Suspicion(
                     WARNING if real else NOTE,
                     (plan.workflow,),

@@ -9,6 +9,7 @@ from onelane.check import edits, remedies, work
 from onelane.check.deploy_table import APPLY, PUBLISH, TEARDOWN
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
 from onelane.check.occasion import BRANCH, PULL_REQUEST
+from onelane.check.rules.unguarded_target import writers_in
 from onelane.check.stage import LONG, SOON, Stage
 
 TYPE_CHECKING = False
@@ -83,7 +84,9 @@ def _gravity(seat: Seat) -> tuple[str, Deploy | None] | None:
     task, deploy = deploys[0]
     unsure = task.is_unsure(deploy) or any(work.asks_if_newest(each.job) for each in task.plan.before(task.leg))
     preview = seat.occasion.kind == PULL_REQUEST and not (seat.cancels or deploy.kind == APPLY)
-    return NOTE if unsure or preview else WARNING, deploy
+    # Where the run has a deploy in no group at all, the group that it needs would cure this too.
+    told = seat.occasion.kind == BRANCH and any(not task.seats for task, _ in writers_in(seat.plan))
+    return NOTE if unsure or preview or told else WARNING, deploy
 
 
 def _slowest(seat: Seat) -> list[Task]:

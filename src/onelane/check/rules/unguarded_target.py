@@ -30,7 +30,7 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
     by_target: dict[object, list[Writer]] = {}
     by_job: dict[Job, list[Writer]] = {}
     for plan in _contenders(survey):
-        for task, deploy in _writers(plan):
+        for task, deploy in writers_in(plan):
             by_target.setdefault(deploy.address, []).append((task, deploy))
             by_job.setdefault(task.job, []).append((task, deploy))
     for writers in by_target.values():
@@ -51,7 +51,7 @@ def _contenders(survey: Survey) -> list[Plan]:
     return [plan for plan in plans if plan in busy or not tools.isdisjoint(survey.tools(plan.workflow))]
 
 
-def _writers(plan: Plan) -> Iterator[Writer]:
+def writers_in(plan: Plan) -> Iterator[Writer]:
     """A version is published once. A caller, another repository's workflow or an unknown name may well be a guard."""
     if plan.occasion.on == "workflow_call" or plan.occasion.rare or plan.occasion.kind == QUEUE:
         return
@@ -89,7 +89,8 @@ def _gravity(first: Writer, second: Writer) -> str | None:
         return None
     pushed = any(each.moves and each.kind == BRANCH for each in (one, two))
     forgotten = task.plan.workflow is not other.plan.workflow and bool(task.seats) != bool(other.seats) and deploy.named
-    return WARNING if (pushed or forgotten) and deploy.kind != TEARDOWN else NOTE
+    sure = deploy.kind != TEARDOWN and not (task.is_unsure(deploy) or other.is_unsure(rival))
+    return WARNING if (pushed or forgotten) and sure else NOTE
 
 
 def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list[Writer]) -> Finding | None:
@@ -108,10 +109,11 @@ def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list
         and (a.started or 0) < (b.ended or 0)
     ):
         return None
-    labels = [Label(deploy.place, f"this changes {deploy.words}"), Label(rival.place, "and so does this")]
+    does = f"this changes {deploy.words}" if deploy.named else "this deploys"
+    labels = [Label(deploy.place, does), Label(rival.place, "and so does this")]
     if other.plan.workflow is not task.plan.workflow and len(other.seats) < len(task.seats):
         labels = [
-            Label(rival.place, f"this changes {deploy.words}, in no group"),
+            Label(rival.place, f"{does}, in no group"),
             Label(deploy.place, "and so does this"),
         ]
     for actor, seats in ((one, task.seats), (two, other.seats)):
