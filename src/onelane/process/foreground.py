@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 
-from onelane.process.signals import on_stop_signals, terminal_foreground
+from onelane.process.signals import has_terminal, on_stop_signals, status_after
 from onelane.process.watchdog import Exit, Watchdog
 
 TYPE_CHECKING = False
@@ -26,7 +25,7 @@ class Foreground:
         self.on_signal: Callable[[int], None] = lambda _number: None
         self._signals_seen = 0
         self._from_terminal = False
-        on_stop_signals(lambda number: self._handle(number, from_terminal=number == signal.SIGINT and _has_terminal()))
+        on_stop_signals(lambda number: self._handle(number, from_terminal=number == signal.SIGINT and has_terminal()))
 
     def _handle(self, number: int, *, from_terminal: bool) -> None:
         self.signal = self.signal or number
@@ -56,7 +55,7 @@ class Foreground:
         self.watchdog.start(argv, variables, timeout=timeout)
         if self._signals_seen > seen:
             self.watchdog.stop("signal")
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT] if _CAN_ASK_SENDER and _has_terminal() else [])
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT] if _CAN_ASK_SENDER and has_terminal() else [])
         try:
             started()
             ended = self.watchdog.wait(self._collect_sigint)
@@ -70,11 +69,5 @@ class Foreground:
         return ended
 
     def exit_status(self, status: int) -> int:
-        """Return our own: after Ctrl-C under a shell, -SIGINT, since a script goes on unless we die of it."""
-        if self._from_terminal and os.getsid(0) != os.getpid():
-            return -signal.SIGINT
-        return 128 + self.signal if self.signal else status
-
-
-def _has_terminal() -> bool:
-    return terminal_foreground() == os.getpgrp()
+        """Return our own, given the command's."""
+        return status_after(self.signal, from_terminal=self._from_terminal) if self.signal else status

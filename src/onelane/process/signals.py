@@ -16,6 +16,16 @@ def on_stop_signals(handler: Callable[[int], None]) -> None:
             signal.signal(number, lambda received, _frame: handler(received))
 
 
+def status_after(number: int, *, from_terminal: bool) -> int:
+    """Return our exit status: after Ctrl-C under a shell, -SIGINT, since a script goes on unless we die of it."""
+    return -signal.SIGINT if from_terminal and os.getsid(0) != os.getpid() else 128 + number
+
+
+def has_terminal() -> bool:
+    """Say whether Ctrl-C reaches us."""
+    return terminal_foreground() == os.getpgrp()
+
+
 def terminal_foreground() -> int | None:
     """Return the process group to which our terminal sends Ctrl-C, or None without a terminal."""
     try:

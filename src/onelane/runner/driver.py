@@ -23,7 +23,7 @@ from onelane.client.claim import Claim
 from onelane.groups.commands import Finish, Join, Stop
 from onelane.groups.ticket import UNKNOWN, Ticket
 from onelane.process import clock
-from onelane.process.signals import on_stop_signals, terminal_foreground
+from onelane.process.signals import has_terminal, on_stop_signals, status_after
 from onelane.runner import preflight
 from onelane.runner.aftermath import remove_folder
 from onelane.runner.executor import Outcome
@@ -87,9 +87,9 @@ class Driver:
             self._keep_time()
         remove_folder(self._folder)
         status = self._report.close()
-        if signal.SIGINT in self._signals and terminal_foreground() == os.getpgrp() and os.getsid(0) != os.getpid():
-            return -signal.SIGINT  # After Ctrl-C, a calling script goes on unless we die of it.
-        return 128 + self._signals[0] if self._signals else status
+        if self._signals:
+            return status_after(self._signals[0], from_terminal=signal.SIGINT in self._signals and has_terminal())
+        return status
 
     def _carry_out(self, effects: Sequence[Effect]) -> None:
         for effect in effects:
