@@ -2,11 +2,14 @@
 
 import json
 import os
+import shlex
 import signal
+import subprocess
 import sys
 
 import pytest
 
+from tests.runner import loopback
 from tests.support import onelane, program, until
 from tests.support.runs import is_running, tickets
 from tests.support.shop import assert_live_agrees_with_simulation, conclusions, one_job
@@ -20,6 +23,18 @@ fs.appendFileSync(process.env.GITHUB_OUTPUT, `value<<END\\n${value}\\nEND\\n`);
 """
 CHECKOUT = "- uses: actions/checkout@v4\n"
 THROUGH_ACT = f"{CHECKOUT}- uses: ./script\n"
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(shop, monkeypatch):
+    """act looks up its outward address. The jobs of a run share its namespace, so their ports can still collide."""
+    real = program("onelane")
+    isolated = shlex.join([sys.executable, "-I", loopback.__file__, real])
+    front = shop.scene / "bin/onelane"
+    front.parent.mkdir()
+    front.write_text(f'#!/bin/sh\n[ "$1" != workflow ] || exec {isolated} "$@"\nexec {shlex.quote(real)} "$@"\n')
+    front.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{front.parent}{os.pathsep}{os.environ['PATH']}")
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +74,15 @@ def host_mode(shop, monkeypatch):
 
 def seen(shop):
     return [*map(json.loads, (shop.scene / "seen").read_text().splitlines())]
+
+
+def test_these_tests_have_no_network_but_loopback(shop):
+    if subprocess.run(["sh", "-c", "unshare -n true || unshare -rn true"], capture_output=True, check=False).returncode:
+        pytest.skip("this system allows no network namespace")
+    shop.workflow(one_job("- run: awk '/:/ { print $1 }' /proc/net/dev; readlink /proc/self/ns/net"))
+    *interfaces, namespace = shop.run().stdout.replace("[main] ", "").split()
+    assert "lo:" in interfaces
+    assert namespace != os.readlink("/proc/self/ns/net")
 
 
 def test_a_matrix_of_actions_feeds_a_deploy_job(shop):
