@@ -257,3 +257,26 @@ def test_artifacts_pass_between_the_jobs_of_one_run_only(shop):
     for run in [shop.start(name, "--var", f"WHO={name}").started("build") for name in "ab"]:
         assert run.release().status() == 0
         assert f"[deploy] built by {run.name}\n" in run.output
+
+
+@pytest.mark.parametrize("text", ["vars.SOFT", "steps.js.outputs.value"])
+def test_only_a_real_true_lets_a_failure_pass(shop, text):
+    steps = (
+        "- {id: js, uses: ./script, with: {value: 'false'}}\n"
+        "- {name: soft, run: exit 3, continue-on-error: true}\n"
+        "- {name: late, run: exit 4, continue-on-error: \"${{ steps.js.outputs.value == 'false' }}\"}\n"
+        "- {name: hard, run: exit 5, continue-on-error: '${{ TEXT }}'}"
+    )
+    shop.workflow(one_job(CHECKOUT + steps.replace("TEXT", text)))
+    done = shop.run("--var", "SOFT=false")
+    assert done.returncode == 1
+    assert done.stderr.endswith("step 'hard' failed: exit status 5\n")
+
+
+def test_a_steps_time_limit_reaches_act_in_whole_minutes(shop):
+    steps = """
+    - {run: 'true', timeout-minutes: 0.5}
+    - {run: 'grep -h timeout-[m]inutes: $TMPDIR/*/*/workflows.yml', timeout-minutes: "${{ vars.LIMIT }}"}
+    """
+    shop.workflow(one_job(THROUGH_ACT + steps.replace("\n    ", "\n")))
+    assert [line.split()[-1] for line in shop.run("--var", "LIMIT=5").stdout.splitlines()] == ["1", "5"]

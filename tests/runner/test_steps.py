@@ -74,6 +74,7 @@ def test_after_a_failure_only_the_steps_that_allow_for_it_run(shop):
         ("{run: 'echo nonsense >> $GITHUB_OUTPUT'}", "neither NAME=VALUE nor NAME<<END"),
         ("{run: 'echo A\\<\\<END >> $GITHUB_ENV'}", "has no closing 'END'"),
         ("{run: \"echo ${{ fromJSON('{') }}\"}", "ci.yml:"),
+        (r"""{run: "echo ${{ fromJSON('\"\\ud800\"') }}"}""", "surrogates not allowed"),
         ("{run: kill -9 $$}", "exited with status 137"),
         ("{uses: actions/checkout@v4, with: {path: ../..}}", "outside the workspace"),
     ],
@@ -243,3 +244,19 @@ def test_a_run_goes_on_when_the_reader_of_its_output_has_left(shop):
     command = "unset PYTHONUNBUFFERED; set -o pipefail; onelane workflow ci.yml | head -1"
     done = subprocess.run(["bash", "-c", command], cwd=shop.root, env=os.environ | shop.variables, check=False)
     assert (done.returncode, (shop.scene / "done").exists()) == (0, True)
+
+
+@pytest.mark.parametrize("value", ["vars.SOFT", "fromJSON('{')"])
+def test_only_a_real_true_lets_a_failure_pass(shop, value):
+    shop.workflow(
+        """
+        on: push
+        jobs:
+          job: {continue-on-error: "${{ vars.SOFT }}", steps: [{run: exit 1}]}
+          step: {steps: [{run: exit 1, continue-on-error: "${{ VALUE }}"}, {if: always(), run: echo tidy}]}
+          after-job: {needs: job, steps: [{run: echo deployed}]}
+          after-step: {needs: step, steps: [{run: echo deployed}]}
+        """.replace("VALUE", value)
+    )
+    done = shop.run("--var", "SOFT=false")
+    assert (done.returncode, done.stdout) == (1, "[step] tidy\n")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onelane.durations import SECONDS_MAX
 from onelane.errors import InputError
-from onelane.workflow.expressions.values import Unknown, is_known, to_number, to_text, truth
+from onelane.workflow.expressions.values import Unknown, is_known, to_number, to_text
 from onelane.workflow.progress import FAILURE, SUCCESS
 
 TYPE_CHECKING = False
@@ -57,8 +57,12 @@ def environment_name(node: Node, leg: Leg) -> str | None:
 
 
 def continues_on_error(leg: Leg) -> bool:
-    node = leg.job.get("continue-on-error")
-    return node is not None and truth(node.evaluate(leg.contexts)) is True
+    return tolerates_failure(leg.job.get("continue-on-error"), leg.contexts)
+
+
+def tolerates_failure(node: Node | None, contexts: dict[str, Any]) -> bool:
+    """Only a real boolean counts. The text 'false', as a variable or an output gives it, would pass for true."""
+    return node is not None and node.evaluate(contexts) is True
 
 
 def call_inputs(leg: Leg, callee: Workflow) -> dict[str, Any]:

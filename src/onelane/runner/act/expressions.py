@@ -47,6 +47,15 @@ class Rewriter:
     def condition(self, node: Node) -> str:
         return self._braced(self._folded(node.condition()))
 
+    def is_true(self, node: Node) -> bool | str:
+        """Return a value that holds only for a real boolean. act would refuse a text, or take it for true."""
+        if not node.is_dynamic:
+            return node.raw is True
+        term, *others = self._terms(node)
+        if others or term.kind == "literal":
+            return not others and term.value is True
+        return self._braced(Term("==", None, (Term("call", "tojson", (term,)), Term("literal", "true"))))
+
     def as_json(self, node: Node) -> str:
         """Return an expression that gives a scalar's text as JSON."""
         terms = self._terms(node)

@@ -28,7 +28,7 @@ class Transcript:
         self.outputs: dict[int, str] = {}
         self._log, self._on_start, self._on_container = log, on_start, on_container
         self._commands = LogCommands(log)
-        self._docker_host = ""
+        self._docker_host = self._problem_before_step = ""
         self._has_started = False
 
     def read(self, line: str) -> None:
@@ -63,6 +63,10 @@ class Transcript:
         if not text or _NOISE.match(text):
             return
         self._log.note(text.replace("Run Main ", "Run ", 1))
+        if text.startswith("Failed but continue next step"):
+            self.problem = self._problem_before_step
+        elif text.startswith("Run Main "):
+            self._problem_before_step = self.problem
         is_failure = entry.get("level") in ("error", "fatal") and len(entry.get("stepID", ())) < 2
         step = self._log.masks.hide(entry.get("step", "")).partition("\n")[0]
         is_clearer = not self.problem or (step and self.problem.startswith("act: "))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from onelane.runner import checkout
@@ -9,12 +10,12 @@ from onelane.runner.act.actions import Actions
 from onelane.runner.act.expressions import Rewriter, escape
 from onelane.runner.contexts import run_default, texts
 from onelane.runner.executor import Site
-from onelane.workflow.expressions.values import to_text
+from onelane.workflow.expressions.values import to_number, to_text
 from onelane.workflow.model import Step
 from onelane.workflow.node import Node
 
 OUTPUTS_STEP = "onelane-outputs"
-_STEP_KEYS = ("id", "name", "uses", "run", "shell", "working-directory", "continue-on-error", "timeout-minutes")
+_STEP_KEYS = ("id", "name", "uses", "run", "shell", "working-directory")
 
 
 class Translation:
@@ -57,6 +58,10 @@ class Translation:
         written = {key: self._once.value(node) for key in _STEP_KEYS if (node := step.get(key))}
         if condition := step.get("if"):
             written["if"] = self._once.condition(condition)
+        if limit := step.get("timeout-minutes"):
+            written["timeout-minutes"] = _whole_minutes(self._once.value(limit))
+        if tolerance := step.get("continue-on-error"):
+            written["continue-on-error"] = self._once.is_true(tolerance)
         action = self._actions.find(step.uses) if step.uses else None
         rewriter = self._twice if action and action.rereads_env else self._once
         written["env"] = self._step_env(rewriter) | _texts(rewriter, step.get("env"))
@@ -93,6 +98,12 @@ class Translation:
         options = {key: text for key, text in given.items() if text and escape(text) == text}
         is_undecided = any(given.get(key) and key not in options for key in ("ref", "repository"))
         return None if is_undecided or not checkout.is_own_repository(plan.subject, options) else options
+
+
+def _whole_minutes(value: Any) -> Any:
+    """act refuses a text, and takes a fraction for no limit at all. An expression is left to it."""
+    minutes = to_number(value)
+    return (math.ceil(minutes) or None) if math.isfinite(minutes) else value
 
 
 def _source(options: dict[str, str] | None) -> str | None:

@@ -20,11 +20,14 @@ from onelane.runner.builtin.step_files import StepFiles
 from onelane.runner.contexts import github_variables, run_default, texts
 from onelane.runner.executor import Outcome, Site
 from onelane.runner.log_commands import LogCommands
-from onelane.workflow.expressions.values import to_number, truth
+from onelane.workflow.expressions.values import to_number
+from onelane.workflow.job_values import tolerates_failure
 from onelane.workflow.model import Step
 from onelane.workflow.progress import CANCELLED, FAILURE, SKIPPED, SUCCESS
 
 _ARCHITECTURES = {"x86_64": "X64", "aarch64": "ARM64", "arm64": "ARM64", "armv7l": "ARM", "i686": "X86"}
+# These fail only the step, so that clean-up steps still run. ValueError is for text that no file or path can hold.
+_STEP_ERRORS = (InputError, OSError, ValueError)
 
 
 class StepExecutor:
@@ -65,7 +68,7 @@ class StepExecutor:
             self._status = CANCELLED
             try:
                 self._is_unwanted = not (self._present and self._is_wanted(*self._present))
-            except (InputError, OSError):
+            except _STEP_ERRORS:
                 self._is_unwanted = True
             if self._is_unwanted:
                 self._site.processes.interrupt()
@@ -103,10 +106,9 @@ class StepExecutor:
                 title = name.text(contexts) if (name := step.get("name")) else title
                 outcome, problem = self._perform(step, title, contexts, stem)
                 outputs |= self._read_back(files)
-        except (InputError, OSError) as error:
+        except _STEP_ERRORS as error:
             outcome, problem = FAILURE, f"failed: {error}"
-        tolerance = step.get("continue-on-error") if outcome == FAILURE else None
-        conclusion = SUCCESS if tolerance and truth(tolerance.evaluate(contexts)) else outcome
+        conclusion = SUCCESS if outcome == FAILURE and self._is_tolerated(step, contexts) else outcome
         if outcome in (FAILURE, CANCELLED):
             self._site.log.note(f"{title}: {problem}" + ", and the job goes on" * (conclusion == SUCCESS))
         with self._deciding:
@@ -115,6 +117,13 @@ class StepExecutor:
                 self._status, self._reason = conclusion, f"step '{title}' {problem}"
         if step.id:
             self._results[step.id] = {"outputs": outputs, "outcome": outcome, "conclusion": conclusion}
+
+    def _is_tolerated(self, step: Step, contexts: dict[str, Any]) -> bool:
+        try:
+            return tolerates_failure(step.get("continue-on-error"), contexts)
+        except _STEP_ERRORS as error:
+            self._site.log.note(str(error))
+            return False
 
     def _begins(self, step: Step, contexts: dict[str, Any]) -> bool:
         """A step's `if` sees its `env`, but an `env` that cannot be evaluated fails only a step that is wanted."""
