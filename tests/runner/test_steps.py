@@ -260,3 +260,41 @@ def test_only_a_real_true_lets_a_failure_pass(shop, value):
     )
     done = shop.run("--var", "SOFT=false")
     assert (done.returncode, done.stdout) == (1, "[step] tidy\n")
+
+
+def test_a_secret_is_hidden_in_errors_in_traces_and_where_a_caller_derives_it(shop):
+    shop.write(
+        ".github/workflows/callee.yml",
+        """
+        on: {workflow_call: {secrets: {word: {}}}}
+        jobs: {inner: {steps: [{run: "echo ${{ secrets.word }}"}]}}
+        """,
+    )
+    shop.workflow("""
+    on: push
+    concurrency: g
+    jobs:
+      long: {steps: [{run: "${{ fromJSON(secrets.LONG) }}"}]}
+      short: {steps: [{run: "${{ fromJSON(secrets.ODD) }}"}]}
+      trace:
+        env: {V: "${{ secrets.ODD }}", JSON: "${{ toJSON(secrets.ACCENT) }}"}
+        steps: [{run: 'set -x; : "$V" "$JSON"'}]
+      call: {uses: ./.github/workflows/callee.yml, secrets: {word: "${{ fromJSON(secrets.BOTH).word }}"}}
+    """)
+    secrets = {"LONG": "hunter-" * 20, "ODD": "hunter'\"\\é", "ACCENT": 'é"hunter', "BOTH": '{"word": "hunter2"}'}
+    done = shop.run(*(f"--secret={name}" for name in secrets), **secrets)
+    assert (printed(done, "call/inner"), done.stderr.count("failed: ")) == (["***"], 4)
+    assert "hunter" not in done.stdout + done.stderr + subprocess.getoutput("onelane history --json")
+
+
+def test_what_one_job_masks_costs_no_other_job_its_output(shop):
+    shop.workflow("""
+    on: push
+    jobs:
+      login: {outputs: {account: "4711"}, steps: [{run: "echo ::add-mask::4711"}]}
+      build: {needs: login, outputs: {image: registry-4711}, steps: [{run: "true"}]}
+      main:
+        needs: [login, build]
+        steps: [{run: "echo [${{ needs.login.outputs.account }}] ${{ needs.build.outputs.image }}"}]
+    """)
+    assert printed(shop.run()) == ["[] registry-***"]

@@ -33,7 +33,7 @@ class LiveJob:
 
     def __init__(self, plan: Plan, leg: Leg, tickets: list[LiveTicket], masks: Masks) -> None:
         self.leg, self.tickets = leg, tickets
-        self.log = JobLog(leg.label, masks)
+        self.log = JobLog(leg.label, masks.for_job())
         self.began_at: float | None = None
         self.due_at = float("inf")
         self.has_survivors = False
@@ -74,7 +74,7 @@ class LiveJob:
             else:
                 folder = tempfile.mkdtemp(prefix="job-", dir=run_folder)
                 outcome = self._execute(folder, run_folder)
-        except (OnelaneError, OSError) as error:
+        except (OnelaneError, OSError, ValueError) as error:
             outcome = Outcome(FAILURE, str(error))
         finally:
             self.due_at = float("inf")
@@ -98,6 +98,8 @@ class LiveJob:
         variables = {"ONELANE_STORE": plan.location, "PYTHONPATH": PACKAGES}
         processes.watchdog.leave_last_words([sys.executable, *aftermath], variables)
         values = contexts.for_steps(leg, plan.secrets)
+        for secret in values["secrets"].values():  # A caller may have made new ones, such as a member of a JSON secret.
+            self.log.masks.add(secret)
         site = Site(plan, leg, values, plan.nesting | self._ticket_variables(), folder, run_folder, processes, self.log)
         self._executor = ActExecutor(site) if needs_act else StepExecutor(site)
         return Outcome(CANCELLED) if self._is_stopped else self._executor.run()
@@ -111,11 +113,11 @@ class LiveJob:
 
     def _without_secrets(self, outcome: Outcome) -> Outcome:
         """As on GitHub. An output could otherwise carry a secret into a group's name, and so into the store."""
-        hide = self.log.masks.hide
-        outputs = {name: value for name, value in outcome.outputs.items() if hide(value) == value}
+        masks = self.log.masks
+        outputs = {name: value for name, value in outcome.outputs.items() if not masks.owns_part_of(value)}
         for name in outcome.outputs.keys() - outputs.keys():
             self.log.note(f"output '{name}' is left out, because it contains a secret")
-        reason = hide(outcome.reason).replace("\0", "").encode(errors="replace").decode()
+        reason = masks.hide(outcome.reason).replace("\0", "").encode(errors="replace").decode()
         return replace(outcome, reason=reason, outputs=outputs)
 
     def _report_survivors(self, survivors: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 
 class Masks:
@@ -12,17 +12,23 @@ class Masks:
 
     def __init__(self) -> None:
         self._texts: set[str] = set()
+        self._own: set[str] = set()
+
+    def for_job(self) -> Masks:
+        """Every job hides what any of them adds, but it `owns` only the run's secrets and what it adds itself."""
+        masks = Masks()
+        masks._texts, masks._own = self._texts, self._own.copy()
+        return masks
 
     def add(self, secret: str) -> None:
         """Hide a value, each of its lines, and the encodings that tools commonly print."""
-        data = secret.encode(errors="surrogateescape")
-        forms = [*secret.splitlines(), json.dumps(secret)[1:-1], quote(data, safe="")]
-        # Base64 spells a value in three ways, by what stands before it. The letters at its ends mix with neighbours.
-        for lead in range(3):
-            own = base64.b64encode(bytes(lead) + data).decode()[(lead * 4 + 2) // 3 : (lead + len(data)) * 4 // 3]
-            forms += [own] if len(own) >= 8 else []
         if secret.strip():
-            self._texts.update({form.strip() for form in forms} - {""})
+            forms = {form.strip() for form in _forms(secret)} - {""}
+            self._texts.update(forms)
+            self._own.update(forms)
+
+    def owns_part_of(self, text: str) -> bool:
+        return any(secret in text for secret in self._own.copy())
 
     @property
     def longest(self) -> int:
@@ -41,3 +47,20 @@ class Masks:
                 pieces += [text[done:start], "***"]
             done = max(done, end)
         return "".join([*pieces, text[done:]])
+
+
+def _forms(secret: str) -> list[str]:
+    data = secret.encode(errors="surrogateescape")
+    forms = [
+        *secret.splitlines(),
+        *(json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)),
+        *(quote(data, safe=safe) for safe in ("", "/", "!'()*")),
+        quote_plus(data),
+        *(line.replace("'", "'\\''") for line in secret.splitlines()),  # as `set -x` shows it
+        *(repr(secret + mark)[1 : -1 - len(mark)] for mark in ("", '"')),  # as Python's errors do
+    ]
+    # Base64 spells a value in three ways, by what stands before it. The letters at its ends mix with neighbours.
+    for lead in range(3):
+        own = base64.b64encode(bytes(lead) + data).decode()[(lead * 4 + 2) // 3 : (lead + len(data)) * 4 // 3]
+        forms += [own] if len(own) >= 8 else []
+    return forms

@@ -126,7 +126,9 @@ def _from_loose_json(text: str, error: Exception) -> Any:
     try:
         return json.loads(re.sub(tokens, strict, text), parse_int=lambda digits: number(float(digits)), strict=False)
     except (ValueError, RecursionError):
-        raise ExpressionError(f"Error parsing fromJson: {text[:60]!r} is not JSON ({error})") from None
+        # Whole or not at all: the text may be a secret, and a mask would miss a part of it.
+        shown = repr(text) if len(text) <= 60 else f"a text of {len(text)} characters"
+        raise ExpressionError(f"Error parsing fromJson: {shown} is not JSON ({error})") from None
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
