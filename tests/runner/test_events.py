@@ -126,13 +126,17 @@ def test_what_cannot_run_is_refused_in_one_line_before_it_joins(shop, without_ac
 
 
 def test_skip_uses_leaves_steps_and_calls_out(shop, without_act):
+    shop.write(
+        ".github/workflows/ship.yml", "on: workflow_call\njobs: {a: {steps: [{run: echo shipped}, {uses: a/b@v1}]}}"
+    )
     shop.workflow("""
     on: push
     jobs:
       scan: {uses: org/shared/.github/workflows/scan.yml@v1}
+      ship: {uses: ./.github/workflows/ship.yml}
       main:
-        needs: scan
+        needs: [scan, ship]
         steps: [{id: cache, uses: actions/cache@v4}, {run: "echo ${{ steps.cache.outcome }}"}]
     """)
-    done = shop.run("--skip-uses", "actions/cache", "--skip-uses", "org/*")
+    done = shop.run("--skip-uses", "actions/cache", "--skip-uses", "org/*", "--skip-uses", "*/ship.yml")
     assert (done.returncode, done.stdout) == (0, "[main] skipped\n")

@@ -1,6 +1,7 @@
 """A group is released only when every process of the jobs inside it is dead."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support import until
+from tests.support import onelane, until
 from tests.support.postgres import shared
 from tests.support.proxy import Proxy
 from tests.support.runs import is_running, tickets
@@ -154,3 +155,20 @@ def test_a_dead_runners_watchdog_frees_its_jobs_own_group_without_waiting_for_th
     assert waiter.status() == 0
     assert shop.log() == ["next"]
     assert [ticket["state"] for ticket in holder.records()] == ["running", "unknown"]
+
+
+def test_every_job_is_stopped_while_nobody_reads_the_output(shop):
+    step = '- run: echo $$ > "$SCENE/${{ matrix.n }}"; until [ -e "$SCENE/flood" ]; do sleep 0.02; done; exec yes'
+    shop.workflow(one_job(step, "strategy: {matrix: {n: [1, 2]}}", "concurrency: g"))
+    command = ["onelane", "workflow", "ci.yml"]
+    near, far = os.pipe()
+    with subprocess.Popen(command, cwd=shop.root, env=os.environ | shop.variables, stdout=far, stderr=far) as run:
+        try:
+            steps = shop.pid("1"), shop.pid("2")
+            (shop.scene / "flood").touch()
+            until(lambda: not select.select([], [far], [], 0)[1])
+            onelane("abandon", tickets()[0]["id"])
+            until(lambda: not any(map(is_running, steps)), patience=20)
+        finally:
+            os.close(near), os.close(far)
+    assert run.returncode == 114

@@ -1,7 +1,8 @@
 """Carry out a run's effects in real time.
 
-Only the main thread touches the run's machine. It never waits for the store: a clerk makes those calls in the machine's
-order, and each ticket and each job has a thread that posts its news back.
+Only the main thread touches the run's machine, and it waits neither for the store nor for whoever reads the output. A
+clerk makes the store's calls in the machine's order, a herald speaks, and each ticket and each job has a thread that
+posts its news back.
 """
 
 from __future__ import annotations
@@ -57,6 +58,7 @@ class Driver:
             run_id=now // 1000,
             run_number=now // 10**9,
             variables=plan.variables,
+            leaves_out=plan.skips,
             fields={"repo": plan.repo, "committed_at": subject.committed_at, **origin.person(), **plan.fields},
         )
         preflight.verify(plan, self._run.frame.contexts)
@@ -66,6 +68,7 @@ class Driver:
         self._report = Report(self._run, self._tickets, self._masks)
         self._inbox: SimpleQueue[Callable[[], Sequence[Effect]]] = SimpleQueue()
         self._clerk = ThreadPoolExecutor(max_workers=1)
+        self._herald = ThreadPoolExecutor(max_workers=1)
         self._errands = 0
         self._signals: list[int] = []
         self._signalled_at = 0.0
@@ -86,6 +89,7 @@ class Driver:
             self._carry_out(message())
             self._keep_time()
         remove_folder(self._folder)
+        self._herald.shutdown()
         status = self._report.close()
         if self._signals:
             return status_after(self._signals[0], from_terminal=signal.SIGINT in self._signals and has_terminal())
@@ -140,13 +144,13 @@ class Driver:
     def _stop(self, job: LiveJob) -> None:
         interruption = job.leg.interruption
         assert interruption is not None
+        self._herald.submit(job.log.note, f"stopping{' with no clean-up' * interruption.force}: {interruption.reason}")
         if interruption.force:
             # A lease that only we count as lost still leaves the grace before the store frees the group.
             has_grace = interruption.cause == "lease-lost" and all(each.claim.ticket.live for each in job.tickets)
             job.halt(at_once=not has_grace)
         else:
             job.cancel()
-        job.log.note(f"stopping: {interruption.reason}")
 
     def _job_ended(self, job: LiveJob, outcome: Outcome) -> Sequence[Effect]:
         for ticket in job.tickets if job.lost_watchdog else ():
@@ -189,7 +193,7 @@ class Driver:
 
     def _cancel(self, signal_name: str, *, force: bool) -> Sequence[Effect]:
         if self._jobs and not force:
-            say("cancelling the run; do that again to kill its jobs at once and skip always()")
+            self._herald.submit(say, "cancelling the run; do that again to kill its jobs at once and skip always()")
         return self._run.cancel(f"its client got {signal_name}", cause="signal", force=force)
 
 

@@ -24,7 +24,7 @@ def verify(plan: Plan, contexts: dict[str, Any]) -> None:
     project.verify_calls(plan.subject.workflow)
     present = {name.casefold() for name in plan.gates}
     missing = [each.name for each in protected_environments(project) if each.name.casefold() not in present]
-    for workflow in _reachable(project, plan.subject.workflow):
+    for workflow in _reachable(plan):
         known = contexts if workflow is plan.subject.workflow else {**contexts, "inputs": unknown("inputs")}
         for job in workflow.jobs.values():
             _verify_job(plan, job)
@@ -48,12 +48,12 @@ def reason_for_act(plan: Plan, job: Job) -> SourceError | None:
     return None
 
 
-def _reachable(project: Project, first: Workflow) -> Iterator[Workflow]:
-    workflows = [first]
+def _reachable(plan: Plan) -> Iterator[Workflow]:
+    project, workflows = plan.subject.project, [plan.subject.workflow]
     for workflow in workflows:
         yield workflow
         for job in workflow.jobs.values():
-            if (callee := project.callee(job)) and callee not in workflows:
+            if (callee := project.callee(job)) and callee not in workflows and not plan.skips(job.uses):
                 workflows.append(callee)
 
 

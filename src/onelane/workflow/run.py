@@ -56,6 +56,7 @@ class Run:
     """`legs` has every leg so far, and `holds` every ticket by its id. `errors` has what failed to evaluate.
 
     `variables` go over the settings' `vars`. `fields` go into every `Join`, over the machine's own.
+    A call whose `uses` it `leaves_out` goes to the driver as one job, like a call to another repository.
     Bad inputs of the event raise InputError here. What is wrong with the workflow fails the run instead.
     """
 
@@ -71,6 +72,7 @@ class Run:
         variables: dict[str, str] | None = None,
         fields: dict[str, Any] | None = None,
         new_ticket_id: Callable[[], str] = tickets.new_ticket_id,
+        leaves_out: Callable[[str | None], bool] = lambda _uses: False,
     ) -> None:
         self.project = project
         self.workflow = workflow
@@ -93,6 +95,7 @@ class Run:
             **(fields or {}),
         }
         self._new_ticket_id = new_ticket_id
+        self._leaves_out = leaves_out
         self._effects: list[Effect] = []
         self._movable: deque[JobProgress] = deque()  # A queue, not recursion: a chain of `needs` can be long.
 
@@ -321,8 +324,8 @@ class Run:
 
     def _begin_leg(self, leg: Leg) -> None:
         callee = self.project.callee(leg.job)
-        if callee is None:
-            if leg.job.uses:
+        if callee is None or self._leaves_out(leg.job.uses):
+            if leg.job.uses and callee is None:
                 self.assume("uses", f"'{leg.job.uses}' is in another repository, and counts as one job", leg.job.place)
             leg.started = True
             self._effects.append(StartJob(leg))
