@@ -275,6 +275,18 @@ FOUND = {
             ),
         },
     ),
+    "a late cancelling group before a deploy": (
+        "out-of-order",
+        "warning",
+        {
+            "cd": workflow(
+                MAIN,
+                TEST,
+                job("e2e", "make e2e", needs="test", concurrency=cancelling("e2e")),
+                job("ship", "onelane run -g live -- ./deploy.sh", needs="e2e"),
+            )
+        },
+    ),
     "a preview after its clean-up": (
         "out-of-order",
         "warning",

@@ -105,11 +105,17 @@ def hoist(seats: list[Seat]) -> list[Edit]:
     own = all(seat.leg and not seat.leg.frame.caller and seat.block is seat.leg.job.concurrency for seat in seats)
     movable = own and not re.search(r"\b(?:needs|matrix|strategy)\b", " ".join(members.values()))
     joining = [each for each in plan.survey.plans_of(plan.workflow) if any(seat.block is block for seat in each.seats)]
-    if movable and not plan.workflow.concurrency and len(joining) == len(plan.survey.plans_of(plan.workflow)):
+    cancel = seats[0].cancels and not any(each.deploys for each in joining)  # Held for the run, it would stop those.
+    if (
+        cancel == seats[0].cancels
+        and movable
+        and not plan.workflow.concurrency
+        and len(joining) == len(plan.survey.plans_of(plan.workflow))
+    ):
         removals = [edit for each in dict.fromkeys(seat.block for seat in seats) for edit in edits.remove(each.node)]
         return edits.set_on_workflow(plan.workflow, members) + removals
     alike = [each for each in joining if (each.occasion.kind == PULL_REQUEST) == (plan.occasion.kind == PULL_REQUEST)]
-    return lock_runs(joining if seats[0].cancels else alike, cancel=seats[0].cancels)
+    return lock_runs(joining if cancel else alike, cancel=cancel)
 
 
 def lock_runs(plans: list[Plan], name: str = "", *, cancel: bool = False) -> list[Edit]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain, product
+
 from onelane.check import work
 from onelane.check.clash import Clash
 from onelane.check.deploy_table import APPLY, PUBLISH, SITE
@@ -10,10 +12,11 @@ from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE, TAG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from onelane.check.plan import Seat
     from onelane.check.survey import Survey
+    from onelane.workflow.concurrency import Concurrency
     from onelane.workflow.model import Workflow
 
     Verdict = tuple[str, str] | None  # The rule and the severity.
@@ -21,17 +24,38 @@ if TYPE_CHECKING:
 # However many share a name, each is compared with a few others only, so that the cost stays linear.
 _NEIGHBOURS_MAX = 4
 _SEATS_MAX = 30
+_EVIDENCE_MAX = 3
 
 
 def clashes_by_rule(survey: Survey) -> dict[str, list[Clash]]:
     found: dict[str, list[Clash]] = {}
+    settled: set[Concurrency] = set()
     for seats in survey.by_name.values():
-        for victim, newcomer in _pairs(seats):
-            clash = Clash(victim, newcomer, seats)
-            if verdict := _judge(clash):
-                rule, clash.severity = verdict
-                found.setdefault(rule, []).append(clash)
+        parties = _parties(seats)
+        for rule, clash in chain(_judged(_pairs_within(parties), seats), _across(parties, seats, settled)):
+            found.setdefault(rule, []).append(clash)
     return {rule: sorted(clashes, key=_unlikeliness) for rule, clashes in found.items()}
+
+
+def _judged(pairs: Iterable[tuple[Seat, Seat]], seats: list[Seat]) -> Iterator[tuple[str, Clash]]:
+    for victim, newcomer in pairs:
+        clash = Clash(victim, newcomer, seats)
+        if verdict := _judge(clash):
+            rule, clash.severity = verdict
+            yield rule, clash
+
+
+def _across(parties: list[list[Seat]], seats: list[Seat], settled: set[Concurrency]) -> Iterator[tuple[str, Clash]]:
+    """One finding covers all the workflows that wrongly share a name, so a few clashes settle it for them all."""
+    if len(parties) < 2 or settled.issuperset(seat.block for seat in seats):
+        return
+    evidence = 0
+    for rule, clash in _judged(_pairs_across(parties), seats):
+        yield rule, clash
+        evidence += rule == "cancels-other-workflow" and clash.severity == WARNING
+        if evidence == _EVIDENCE_MAX:
+            settled.update(seat.block for seat in seats)
+            return
 
 
 def _unlikeliness(clash: Clash) -> tuple[int, ...]:
@@ -41,19 +65,28 @@ def _unlikeliness(clash: Clash) -> tuple[int, ...]:
     return manual, not clash.stops, not clash.deploy, seldom, clash.is_repeat != clash.stops
 
 
-def _pairs(seats: list[Seat]) -> Iterator[tuple[Seat, Seat]]:
+def _parties(seats: list[Seat]) -> list[list[Seat]]:
+    """The seats of each workflow, with one standing for all the legs of a job."""
     by_workflow: dict[Workflow, dict[object, Seat]] = {}
     for seat in seats:
         by_workflow.setdefault(seat.plan.workflow, {}).setdefault((seat.plan, seat.block), seat)
-    parties = [[*each.values()][:_SEATS_MAX] for each in by_workflow.values()]
-    for index, own in enumerate(parties):
-        others = [parties[(index + step) % len(parties)] for step in range(1, min(len(parties), _NEIGHBOURS_MAX + 1))]
-        for victim in own:
+    return [[*each.values()][:_SEATS_MAX] for each in by_workflow.values()]
+
+
+def _pairs_within(parties: list[list[Seat]]) -> Iterator[tuple[Seat, Seat]]:
+    for party in parties:
+        for victim in party:
             plan = victim.plan
             matters = plan.may_deploy or plan.survey.notes  # Otherwise a repeat does all that the first run would have.
             if matters and victim.occasion.repeats and victim.recurs:
                 yield victim, victim
-            yield from ((victim, each) for party in (own, *others) for each in party if each.plan is not plan)
+            yield from ((victim, each) for each in party if each.plan is not plan)
+
+
+def _pairs_across(parties: list[list[Seat]]) -> Iterator[tuple[Seat, Seat]]:
+    for index, party in enumerate(parties):
+        for step in range(1, min(len(parties), _NEIGHBOURS_MAX + 1)):
+            yield from product(party, parties[(index + step) % len(parties)])
 
 
 def _judge(clash: Clash) -> Verdict:
@@ -91,6 +124,8 @@ def _can_happen(clash: Clash) -> bool:
         return False  # They meet in the outer group first.
     if clash.is_repeat:
         return True
+    if clash.together and _is_cancelled_earlier(clash):
+        return False
     if not clash.stops and clash.same_subject and first.kind in (TAG, QUEUE) and not _is_crowded(clash):
         return False  # It comes once, so no third run holds the group.
     if first is second and first.on != "workflow_call":
@@ -98,6 +133,15 @@ def _can_happen(clash: Clash) -> bool:
     if "workflow_call" in (first.on, second.on) or first.on == second.on == "schedule":
         return False  # Nothing says that they ever come close together.
     return not (clash.same_subject and (first.closes or second.spec.get("action") == "opened"))
+
+
+def _is_cancelled_earlier(clash: Clash) -> bool:
+    """Whether a job that the victim needs loses to the same run, so that the victim never starts."""
+    victim = clash.victim
+    if not (victim.leg and victim.leg.job.needs):
+        return False
+    cancelling = {seat.key for seat in clash.newcomer.plan.seats if seat.cancels}
+    return any(seat.key in cancelling for task in victim.plan.before(victim.leg) for seat in task.seats)
 
 
 def _is_crowded(clash: Clash) -> bool:
@@ -145,8 +189,12 @@ def _gravity_of_interruption(clash: Clash) -> str:
     if any(not seat.cancels for seat in clash.task.seats if clash.victim in seat.outer):
         return WARNING  # Its own group says that it must not be stopped.
     preview = occasion.kind == PULL_REQUEST and clash.same_subject and deploy.kind != APPLY
-    restart = occasion.manual and clash.is_repeat and "pull_request" in clash.victim.plan.workflow.triggers
-    return NOTE if preview or restart or clash.task.is_unsure(deploy) else WARNING
+    return NOTE if preview or _is_restart(clash) or clash.task.is_unsure(deploy) else WARNING
+
+
+def _is_restart(clash: Clash) -> bool:
+    """A person starts the same again, in a workflow that is there for tests."""
+    return clash.is_repeat and clash.victim.occasion.manual and "pull_request" in clash.victim.plan.workflow.triggers
 
 
 def _is_overruled(clash: Clash) -> bool:

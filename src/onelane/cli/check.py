@@ -1,4 +1,4 @@
-"""Find concurrency faults in a repository's workflows, by playing ordinary events through GitHub's scheduler.
+"""Find concurrency faults in a repository's workflows, by playing ordinary events through them.
 
 The status is 0 if nothing is found, 1 for an error or warning, and 2 if the check could not be done.
 """

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from onelane.check import remedies
-from onelane.check.deploy_table import APPLY, PUBLISH, TEARDOWN
+from onelane.check import remedies, work
+from onelane.check.deploy_table import APPLY, PUBLISH, SITE, TEARDOWN
 from onelane.check.deploys import takes_own_lock
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
 from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE
@@ -90,6 +90,8 @@ def _gravity(first: Writer, second: Writer) -> str | None:
     pushed = any(each.moves and each.kind == BRANCH for each in (one, two))
     forgotten = task.plan.workflow is not other.plan.workflow and bool(task.seats) != bool(other.seats) and deploy.named
     sure = deploy.kind != TEARDOWN and not (task.is_unsure(deploy) or other.is_unsure(rival))
+    if deploy.kind == SITE and not deploy.fixed:  # Only the order can go wrong, and that takes a build before it.
+        sure &= any(work.is_heavy(each.job) for each in task.plan.tasks)
     return WARNING if (pushed or forgotten) and sure else NOTE
 
 
