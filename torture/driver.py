@@ -20,7 +20,7 @@ from torture.backends import fill_disk
 GROUPS = ["plain", "busy", "numbered", "requests"]
 IN_FLIGHT = 12
 LEASE, GRACE = 1.5, 0.2
-PAST_THE_LEASE = 4.0
+PAST_THE_LEASE = 4.5
 PATIENCE = 90
 WORK = str(Path(__file__).with_name("work.sh"))
 KILL, STOP = signal.SIGKILL, signal.SIGSTOP
@@ -181,8 +181,12 @@ class Driver:
         return True
 
     def _linger(self, client, seconds):
-        (self.folder / f"lingered.{client.name}").touch()
-        (marker := self.folder / f"linger.{client.name}").touch()
+        self._signal_by_file(f"linger.{client.name}", seconds)
+        if client.outside_promise:  # Its successors write through the fence, and then so does it, late.
+            self._signal_by_file(f"{client.group}.must-fence", seconds + 0.5)
+
+    def _signal_by_file(self, name, seconds):
+        (marker := self.folder / name).touch()
         self._later(seconds, lambda: marker.unlink(missing_ok=True))
 
     def _any_wrapper(self):

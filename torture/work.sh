@@ -16,7 +16,7 @@ setsid sh "$0" "$target" "$name" worker &
 (trap '' INT TERM; exec sh "$0" "$target" "$name" worker) &
 [ "$plan" = fail ] || write apply "$ONELANE_REQUEST_ID"
 wait
-if [ -n "$ONELANE_FENCE" ] && { [ "$plan" = fenced ] || [ -e "lingered.$name" ]; }; then
+if [ -n "$ONELANE_FENCE" ] && { [ "$plan" = fenced ] || [ -e "$target.must-fence" ]; }; then
     onelane fence "$target.fence" -- sh -c 'echo "$ONELANE_FENCE" >> "$0.fenced"' "$target" 2>/dev/null
     [ $? != 112 ] || echo "$name" >> "$target.turned-away"
 fi

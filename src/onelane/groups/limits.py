@@ -94,8 +94,9 @@ def _check_fields(record: Record) -> None:
 
 def _check_type(field: str, value: object, annotation: str) -> None:
     """What one caller stores, every other must be able to read."""
-    if not _fits(type(value), annotation):
-        raise InputError(f"{field} must be {annotation}, not {type(value).__name__}")
+    kind: type = type(value)
+    if not _fits(kind, annotation):
+        raise InputError(f"{field} must be {annotation}, not {kind.__name__}")
 
 
 @functools.cache

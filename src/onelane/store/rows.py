@@ -17,10 +17,9 @@ if TYPE_CHECKING:
 _GROUPS_KEPT = 256
 
 
-def group_columns(group: Group) -> tuple[str, str, bool]:
-    """Return the group's own text, the order of its live tickets, and whether `status` shows it."""
-    order = " ".join([ticket.id for ticket in group.tickets])
-    return group.replace(tickets=[]).dumps(), order, bool(order or group.hold)
+def group_columns(group: Group) -> tuple[str, str]:
+    """Return the group's own text, and the order of its live tickets."""
+    return group.replace(tickets=[]).dumps(), " ".join([ticket.id for ticket in group.tickets])
 
 
 def next_revision(revision: int, now: float) -> int:

@@ -81,7 +81,7 @@ def _changes(reading: Reading, outcome: machine.Outcome) -> tuple[Version, list[
     """Return the group's next version, and the arguments with which `onelane.save` writes it."""
     group_id, old, group, own = reading.group_id, reading.version, outcome.group, outcome.ticket
     revision = rows.next_revision(old.revision, outcome.now)
-    body, order, _ = rows.group_columns(group)
+    body, order = rows.group_columns(group)
     new_order = (None, None) if old.revision and order == old.order else (revision, order)
     # Holders go last, so that the index that allows only one never sees the old and the new together.
     staying = sorted((ticket for ticket in outcome.tickets if ticket.live), key=lambda ticket: ticket.holding)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Result = TypeVar("Result")
 
 _TURN_SECONDS = 5
-_PAUSE_MAX = 0.02
+_PAUSE_MAX = 0.005
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "is not a onelane store; choose another file with --store",
     sqlite3.SQLITE_CORRUPT: "is corrupt; once nothing runs under it, restore a backup or move it away",
@@ -164,7 +164,7 @@ class Connection:
         is_current = not is_empty and self._version(database) == len(MIGRATIONS)
         if not os.access(self.path, os.W_OK):
             raise StoreError(f"the store {self.path} {_ADVICE[sqlite3.SQLITE_READONLY]}")
-        self._turnstile = self.sidecar.open("turnstile")
+        self._turnstile = self.sidecar.open("turnstile", self.sidecar.create())
         if not is_current:
             self._in_turn(lambda: self._migrate(database))
         database.executescript("PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON")

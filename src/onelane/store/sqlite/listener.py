@@ -18,7 +18,7 @@ class PipeListener(Listener):
                 with suppress(OSError):
                     os.unlink(f"{sidecar.folder}/{stray}")
         name = os.urandom(8).hex()
-        self._pipe = sidecar.open(name, pipe=True)
+        self._pipe = sidecar.open(name, sidecar.create(), pipe=True)
         os.set_blocking(self._pipe, True)
         # It gets its name only once it has a reader, or a server that starts now would take it for a stray.
         self._path = f"{sidecar.folder}/{name}.server"

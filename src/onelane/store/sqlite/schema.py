@@ -10,23 +10,24 @@ MIGRATIONS = [
         name TEXT NOT NULL,
         repo TEXT NOT NULL,
         revision INTEGER NOT NULL,
-        busy INTEGER NOT NULL,
+        held INTEGER NOT NULL,
         ticket_order TEXT NOT NULL,
         body TEXT NOT NULL,
         UNIQUE (name, repo)
     );
-    CREATE INDEX busy_groups ON groups (repo, name) WHERE busy;
+    CREATE INDEX held_groups ON groups (id) WHERE held;
 
     -- Live tickets stand apart from history, so that no decision gets slower as history grows.
+    -- They are few, and each index would cost every commit a page.
     CREATE TABLE live (
-        id TEXT NOT NULL PRIMARY KEY,
+        id TEXT NOT NULL,
         group_id INTEGER NOT NULL,
         revision INTEGER NOT NULL,
         -- Set for a holder that allows no other: the index below refuses what a bug might grant.
         alone INTEGER NOT NULL,
-        body TEXT NOT NULL
-    );
-    CREATE INDEX live_by_group ON live (group_id, revision);
+        body TEXT NOT NULL,
+        PRIMARY KEY (group_id, id)
+    ) WITHOUT ROWID;
     CREATE UNIQUE INDEX one_holder ON live (group_id) WHERE alone;
 
     CREATE TABLE history (

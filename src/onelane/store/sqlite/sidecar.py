@@ -24,15 +24,20 @@ class Sidecar:
         self._store_path = store_path
         self.folder = f"{store_path}.locks"
 
-    def open(self, name: str, *, pipe: bool = False) -> int:
-        """Open a file of the folder. A new one is open to just those who may use the store."""
-        path, store = f"{self.folder}/{name}", os.stat(self._store_path)
+    def create(self) -> os.stat_result:
+        """Make sure that the folder exists, and return the store's file status for `open`."""
+        store = os.stat(self._store_path)
         if not os.path.isdir(self.folder):
             os.makedirs(self.folder, 0o700, exist_ok=True)
             self._share(self.folder, store, store.st_mode & 0o666 | (store.st_mode & 0o444) >> 2)
-        if pipe and not os.path.exists(path):
+        return store
+
+    def open(self, name: str, store: os.stat_result, *, pipe: bool = False) -> int:
+        """Open a file of the folder. A new one is open to just those who may use the store."""
+        path = f"{self.folder}/{name}"
+        if pipe:
             os.mkfifo(path, 0o600)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW, 0o600)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOFOLLOW, 0o600)
         self._share(descriptor, store, store.st_mode & 0o666)
         return descriptor
 
@@ -130,14 +135,13 @@ class FileChannel(Channel):
     lock: int
     pulse: int
 
-    def __init__(self, sidecar: Sidecar, ticket_id: str, process: str | None) -> None:
+    def __init__(self, sidecar: Sidecar, store: os.stat_result, ticket_id: str, process: str | None) -> None:
         self._sidecar, self._id, self.process = sidecar, ticket_id, process
         self._patience = 0.001
-        self.lock = sidecar.open(f"{ticket_id}.lock")
+        self.lock = sidecar.open(f"{ticket_id}.lock", store)
         try:
-            fcntl.flock(self.lock, fcntl.LOCK_EX)
-            fcntl.fcntl(self.lock, fcntl.F_SETFL, os.O_APPEND)
-            self.pulse = sidecar.open(f"{ticket_id}.wake", pipe=True)
+            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.pulse = sidecar.open(f"{ticket_id}.wake", store, pipe=True)
         except BaseException:
             os.close(self.lock)
             raise

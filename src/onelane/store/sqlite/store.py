@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     Value = TypeVar("Value")
 
 _PRUNE_BATCH = 2000
+_BUSY = "id IN (SELECT group_id FROM live UNION SELECT id FROM groups WHERE held)"
 
 
 class SqliteStore(Database):
@@ -86,8 +87,8 @@ class SqliteStore(Database):
         def open_channel() -> Channel:
             if not os.path.isdir(self.sidecar.folder):
                 self._connection.read(lambda _: None)  # Leave nothing beside a file that turns out not to be a store.
-            self._connection.create_file()
-            return FileChannel(self.sidecar, ticket_id, self._identities[pid])
+                self.sidecar.create()
+            return FileChannel(self.sidecar, self._connection.create_file(), ticket_id, self._identities[pid])
 
         return self._connection.guarded(open_channel)
 
@@ -120,9 +121,8 @@ class SqliteStore(Database):
 
     def _read_groups(self, repo: str | None, name: str | None) -> Snapshot:
         where, values = _group_filter(repo, name)
-        query = (
-            f"SELECT id, body, ticket_order FROM groups WHERE {where}{' AND busy' * (name is None)} ORDER BY repo, name"
-        )
+        where += f" AND {_BUSY}" if name is None else ""
+        query = f"SELECT id, body, ticket_order FROM groups WHERE {where} ORDER BY repo, name"
 
         def read(database: sqlite3.Connection) -> Snapshot:
             groups = []

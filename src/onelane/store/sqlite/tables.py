@@ -28,16 +28,16 @@ class GroupRows(Archive):
         self._repo, self._name = address.key
         self._environments: list[Environment] | None = None
         self._id: int | None = None
-        self._was_busy = False
+        self._was_held = False
         self.revision = 0
         self.group = self._load(seen) or Group(repo=address.repo, group=address.group)
 
     def _load(self, seen: rows.Seen) -> Group | None:
-        query = "SELECT id, revision, busy, ticket_order, body FROM groups WHERE name = ? AND repo = ?"
+        query = "SELECT id, revision, held, ticket_order, body FROM groups WHERE name = ? AND repo = ?"
         row = self._execute(query, (self._name, self._repo)).fetchone()
         if row is None:
             return None
-        self._id, self.revision, self._was_busy, order, body = row
+        self._id, self.revision, self._was_held, order, body = row
         known_revision, known = seen.get((self._repo, self._name))
         if known and known_revision == self.revision:
             return known
@@ -68,12 +68,12 @@ class GroupRows(Archive):
         for ticket in sorted(outcome.tickets, key=lambda each: each.holding):
             if ticket.live:
                 self._execute(
-                    "INSERT INTO live VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+                    "INSERT INTO live VALUES (?, ?, ?, ?, ?) ON CONFLICT (group_id, id) DO UPDATE"
                     " SET revision = excluded.revision, alone = excluded.alone, body = excluded.body",
                     (ticket.id, self._id, self.revision, ticket.holding and ticket.limit == 1, ticket.dumps()),
                 )
             else:
-                self._execute("DELETE FROM live WHERE id = ?", (ticket.id,))
+                self._execute("DELETE FROM live WHERE group_id = ? AND id = ?", (self._id, ticket.id))
                 self._execute(
                     "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)"
                     " ON CONFLICT (id) DO UPDATE SET body = excluded.body",
@@ -94,12 +94,12 @@ class GroupRows(Archive):
             )
 
     def _save_group(self, group: Group) -> None:
-        body, order, busy = rows.group_columns(group)
+        (body, order), held = rows.group_columns(group), group.hold is not None
         if self._id is None:
-            values = (self._name, self._repo, self.revision, busy, order, body)
+            values = (self._name, self._repo, self.revision, held, order, body)
             self._id = self._execute("INSERT INTO groups VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid
             return
         query = "UPDATE groups SET revision = ?, ticket_order = ?, body = ? WHERE id = ?"
         self._execute(query, (self.revision, order, body, self._id))
-        if busy != self._was_busy:  # Naming the column at all would rewrite a page of its index.
-            self._execute("UPDATE groups SET busy = ? WHERE id = ?", (busy, self._id))
+        if held != self._was_held:  # Naming the column at all would rewrite a page of its index.
+            self._execute("UPDATE groups SET held = ? WHERE id = ?", (held, self._id))
