@@ -154,7 +154,7 @@ def test_steps_see_onelanes_event_and_ticket(shop):
     - run: onelane run -g g -- true
     """
     commit = shop.workflow(one_job(THROUGH_ACT + steps.replace("\n    ", "\n"), top="name: CI\nconcurrency: g"))
-    done = shop.run("--ref", "refs/tags/v1", "--skip-uses", "actions/cache")
+    done = shop.run("--ref", "refs/tags/v1", "--sha", commit, "--skip-uses", "actions/cache")
     run, nested = tickets()
     assert done.stdout.splitlines()[:3] == [
         f"[main] CI main local/shop refs/tags/v1 {commit} {commit}",

@@ -41,6 +41,33 @@ def test_the_event_and_the_file_follow_the_checkout_and_the_options(shop):
     assert seen("--sha", second) == f"second push refs/heads/fix {second}"
 
 
+def test_a_branch_that_a_clone_knows_only_from_its_remote_is_not_the_checked_out_commit(shop):
+    released = shop.workflow(REPORT)
+    shop.git("update-ref", "refs/remotes/origin/main", released)
+    shop.git("switch", "--quiet", "--create", "experiment")
+    shop.git("branch", "--delete", "main")
+    shop.commit()
+    for options in (["--ref", "main"], ["--event", "schedule"]):
+        assert shop.run(*options).stdout.split()[3:] == ["refs/heads/main", released]
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (r'{"ref": "a\u0000"}', "no branch or tag"),
+        (r'{"text": "\ud800"}', "is not JSON"),
+        ('{"a": ' * 51 + "1" + "}" * 51, "deeper than the limit of 50"),
+    ],
+    ids=["NUL", "surrogate", "deep"],
+)
+def test_a_bad_payload_is_refused_in_one_line(shop, payload, cause):
+    shop.workflow(REPORT)
+    shop.write("event.json", payload)
+    done = shop.run("--payload", "event.json")
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, cause in line) == (125, True)
+
+
 def test_a_path_works_from_any_folder_and_without_git(shop):
     shop.workflow(one_job("- run: echo $GITHUB_REPOSITORY"))
     assert onelane("workflow", "shop/.github/workflows/ci.yml", cwd=shop.scene).stdout == "[main] local/shop\n"
@@ -53,7 +80,7 @@ def test_an_event_that_the_filters_drop_starts_no_run(shop):
     before = shop.workflow("on: {push: {branches: [main], paths: [src/**]}}\njobs: {main: {steps: [{run: echo ran}]}}")
     shop.write("notes.txt", "")
     shop.commit()
-    for options in (["--ref", "other"], ["--before", before], ["--event", "release"]):
+    for options in (["--ref", "other", "--sha", "HEAD"], ["--before", before], ["--event", "release"]):
         done = shop.run(*options)
         assert (done.returncode, done.stdout) == (0, "")
         assert "ci.yml does not run" in done.stderr
@@ -106,6 +133,7 @@ GROUP = "concurrency: g"
         (one_job("- run: x\n- run: ${{ nonsense }}", top=GROUP), [], "Unrecognized named-value"),
         (one_job("- name: nothing", top=GROUP), [], "either 'run' or 'uses'"),
         (one_job("- run: x", top=GROUP), ["--sha", "f00d"], "no commit 'f00d'"),
+        (one_job("- run: x", top=GROUP), ["--ref", "v1.2.4"], "no branch or tag 'v1.2.4'.*--sha"),
         (one_job("- run: x", top=GROUP), ["--sha", ""], "--sha is empty"),
         (one_job("- run: x", top=GROUP), ["--event", "psuh"], "did you mean 'push'"),
         (one_job("- run: x", top=GROUP), ["--input", "a=b"], "has no inputs"),

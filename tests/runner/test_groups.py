@@ -120,7 +120,7 @@ def test_a_job_waits_at_its_environments_gate(shop):
     shop.workflow(one_job("- run: echo deployed", "environment: production"))
     rules = ["--repo", "local/shop", "--reviewer", settings.os_user(), "--branch", "main"]
     assert onelane("environment", "set", "production", *rules).returncode == 0
-    assert shop.run("--ref", "other").returncode == 113
+    assert shop.run("--ref", "other", "--sha", "HEAD").returncode == 113
     for verb, status in (("reject", 113), ("approve", 0)):
         run = shop.start(verb).waiting()
         assert onelane(verb, run.records()[0]["id"]).returncode == 0

@@ -121,6 +121,25 @@ def test_the_checkout_is_of_the_commit_and_leaves_the_working_tree_alone(shop):
     assert (shop.root / "version").read_text() == "uncommitted\n"
 
 
+def test_a_checkout_finds_other_branches_tags_and_commits(shop):
+    steps = """
+    - {uses: actions/checkout@v4, with: {path: branch, ref: pages}}
+    - {uses: actions/checkout@v4, with: {path: tag, ref: v1}}
+    - {uses: actions/checkout@v4, with: {path: commit, ref: "${{ vars.OLD }}"}}
+    - {uses: actions/checkout@v4, with: {path: whole, fetch-depth: 0}}
+    - run: git -C branch branch --show-current; git -C tag describe --tags
+    - run: git -C branch rev-parse HEAD; git -C commit rev-parse HEAD; git -C whole rev-parse origin/pages
+    - {uses: actions/checkout@v4, with: {ref: refs/pull/8/head}}
+    """
+    old = shop.commit()
+    shop.git("tag", "v1")
+    shop.git("update-ref", "refs/remotes/origin/pages", old)
+    shop.workflow(one_job(steps).replace("on: push", "on: pull_request"))
+    done = shop.run("--event", "pull_request", "--ref", "refs/pull/7/merge", "--var", f"OLD={old}")
+    assert printed(done) == ["pages", "v1", old, old, old]
+    assert "has no commit 'refs/pull/8/head'" in done.stderr
+
+
 def test_a_tags_checkout_can_describe_itself(shop):
     steps = """
     - {uses: actions/checkout@v4, with: {path: shallow}}

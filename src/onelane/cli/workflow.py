@@ -7,7 +7,6 @@ Exit status: 0 success, or no run; 1 failure; 111 cancelled; 112 stale; 113 refu
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import sys
 from functools import partial
@@ -87,7 +86,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _subject(arguments: argparse.Namespace) -> Subject:
-    from onelane.runner.trigger import Trigger, find_subject
+    from onelane.runner.trigger import Trigger, find_subject, read_payload
 
     for option in ("folder", "event", "ref", "sha", "before", "payload"):
         if getattr(arguments, option) == "":  # Most likely an unset shell variable, and the default is another commit.
@@ -100,7 +99,7 @@ def _subject(arguments: argparse.Namespace) -> Subject:
         ref=arguments.ref,
         sha=arguments.sha,
         before=arguments.before,
-        payload=_payload(arguments.payload) if arguments.payload else {},
+        payload=read_payload(arguments.payload) if arguments.payload else {},
         inputs=dict(arguments.input),
     )
     return find_subject(trigger)
@@ -153,18 +152,3 @@ def _secrets(names: list[str]) -> dict[str, str]:
         if key not in os.environ:
             raise InputError(f"--secret {key} takes the variable {key}, which is not set")
     return {name: os.environ[name] for name in names}
-
-
-def _payload(path: str) -> dict[str, Any]:
-    from onelane.repository.load import read_file
-    from onelane.workflow.document import BYTES_MAX
-
-    if len(data := read_file(path)) > BYTES_MAX:
-        raise InputError(f"the payload {path} is larger than the limit of 1 MB")
-    try:
-        payload = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the payload {path} is not JSON: {error}") from None
-    if not isinstance(payload, dict):
-        raise InputError(f"the payload {path} must be a JSON object")
-    return payload

@@ -6,7 +6,10 @@ import os
 from typing import Any
 
 from onelane.errors import InputError
+from onelane.repository.git import Git
 from onelane.runner.plan import Subject
+from onelane.runner.refs import PULL_REF, full_ref, tip
+from onelane.workflow.events import Event
 from onelane.workflow.model import Step
 
 
@@ -47,9 +50,7 @@ def commands(subject: Subject, options: dict[str, str], folder: str) -> list[lis
     if not (depth.isascii() and depth.isdigit()):
         raise InputError(f"'fetch-depth' must be a whole number, not '{depth}'")
 
-    event, ref = subject.event, options.get("ref", subject.event.ref)
-    is_own = ref in (event.ref, event.ref_name) or (ref.startswith("refs/pull/") and event.ref.startswith("refs/pull/"))
-    source, ref = (event.sha, event.ref) if is_own else (ref, "")
+    source, ref = _wanted(subject.git, subject.event, options.get("ref", subject.event.ref))
     branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
     # A tag that comes with all the others keeps its annotation.
     has_tags = int(depth) == 0 or options.get("fetch-tags") == "true"
@@ -62,7 +63,8 @@ def commands(subject: Subject, options: dict[str, str], folder: str) -> list[lis
     steps = [["git", "init", "--quiet", folder], [*git, "config", "remote.origin.url", subject.git.folder]]
     steps.append([*git, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"])
     if int(depth) == 0:
-        steps.append([*fetch, "origin", "+refs/heads/*:refs/remotes/origin/*", *tags])
+        steps.append([*fetch, "origin", "+refs/remotes/origin/*:refs/remotes/origin/*", *tags])
+        steps.append([*fetch, "origin", "+refs/heads/*:refs/remotes/origin/*"])
     else:
         fetch.append(f"--depth={int(depth)}")
         steps += [[*fetch, "origin", *tags]] if has_tags else []
@@ -75,3 +77,13 @@ def commands(subject: Subject, options: dict[str, str], folder: str) -> list[lis
     if options.get("lfs") == "true":
         steps.append([*git, "lfs", "pull"])
     return steps
+
+
+def _wanted(git: Git, event: Event, name: str) -> tuple[str, str]:
+    """Return the commit and its ref, if any. The event's own ref stays at the commit that its groups were told of."""
+    pull, own_pull = PULL_REF.fullmatch(name), PULL_REF.fullmatch(event.ref)
+    if name in (event.ref, event.ref_name) or (pull and own_pull and pull[1] == own_pull[1]):
+        return event.sha, event.ref
+    if commit := tip(git, ref := full_ref(git, name)):
+        return commit, ref
+    return git.commit(name), ""

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
-import re
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 from onelane.errors import InputError
 from onelane.repository.git import Git
-from onelane.repository.load import find_root, load_commit, load_folder, relative_path
+from onelane.repository.load import find_root, load_commit, load_folder, read_file, relative_path
 from onelane.runner.plan import Subject
+from onelane.runner.refs import PULL_REF, full_ref, ref_of, tip
+from onelane.workflow.document import BYTES_MAX, DEPTH_MAX
 from onelane.workflow.events import Event
+from onelane.workflow.expressions.values import to_text
 from onelane.workflow.model import Workflow
 from onelane.workflow.payloads import NO_COMMIT, EventFacts, make_event, merge
 from onelane.workflow.project import Project
-
-_PULL_REF = re.compile(r"refs/pull/(\d{1,9})/(?:merge|head)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,25 @@ class Trigger:
     before: str | None = None
     payload: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
+
+
+def read_payload(path: str) -> dict[str, Any]:
+    if len(data := read_file(path)) > BYTES_MAX:
+        raise InputError(f"the payload {path} is larger than the limit of 1 MB")
+    try:
+        payload = json.loads(data)
+        json.dumps(payload, ensure_ascii=False).encode()  # Half of a surrogate pair is no text.
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the payload {path} is not JSON: {error}") from None
+    if not isinstance(payload, dict):
+        raise InputError(f"the payload {path} must be a JSON object")
+    level: list[Any] = [payload]
+    for _ in range(DEPTH_MAX):
+        nested = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [member for members in nested for member in members if isinstance(member, (dict, list))]
+    if level:
+        raise InputError(f"the payload {path} is nested deeper than the limit of {DEPTH_MAX}")
+    return payload
 
 
 def find_subject(trigger: Trigger) -> Subject:
@@ -51,11 +71,11 @@ def find_subject(trigger: Trigger) -> Subject:
 
     git = Git(git.root())
     is_bare = git.is_bare()
-    ref = _full_ref(git, trigger.ref or trigger.payload.get("ref"))
-    checked_out = None if is_bare or trigger.sha else _tip(git, "HEAD")
+    ref = _named_ref(trigger, git)
+    checked_out = None if is_bare or trigger.sha else tip(git, "HEAD")
     is_subproject = checked_out and root.startswith(f"{git.folder}/")  # Its workflows are not the repository's.
-    commit = git.commit(trigger.sha or _tip(git, ref) or "HEAD")
-    ref = ref or _ref_of(git, commit)
+    commit = git.commit(trigger.sha or tip(git, ref) or "HEAD")
+    ref = ref or ref_of(git, commit)
 
     def subject_at(commit: str) -> Subject:
         if commit == checked_out or is_subproject:
@@ -69,8 +89,20 @@ def find_subject(trigger: Trigger) -> Subject:
     subject = subject_at(commit)
     # A payload may name a commit, and an event such as `schedule` is about the default branch, whatever is checked out.
     event = subject.event
-    meant = _tip(git, event.sha if event.sha != commit else event.ref)
+    meant = tip(git, event.sha if event.sha != commit else event.ref)
     return subject_at(meant) if meant and meant != commit and not trigger.sha else subject
+
+
+def _named_ref(trigger: Trigger, git: Git) -> str | None:
+    """A name that stands for no commit is refused: whatever is checked out would be deployed in its place."""
+    name = trigger.ref or trigger.payload.get("ref")
+    if not isinstance(name, str):
+        return None
+    ref = full_ref(git, name)
+    has_commit = trigger.sha or tip(git, ref) or tip(git, to_text(trigger.payload.get("after")))
+    if not (has_commit or PULL_REF.fullmatch(ref) or trigger.event == "delete"):
+        raise InputError(f"{git.folder} has no branch or tag '{name}'; fetch it, or give its commit with --sha")
+    return ref
 
 
 def _from_folder(trigger: Trigger, root: str, path: str) -> tuple[Project, Workflow]:
@@ -94,58 +126,32 @@ def _from_commit(trigger: Trigger, git: Git, commit: str, path: str) -> tuple[Pr
         raise InputError(f"at commit {commit[:7]}, {error}") from None
 
 
-def _tip(git: Git, revision: str | None) -> str | None:
-    if not revision:
-        return None
-    return git.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-
-
-def _full_ref(git: Git, ref: object) -> str | None:
-    if not isinstance(ref, str):
-        return None
-    is_tag = not _tip(git, f"refs/heads/{ref}") and _tip(git, f"refs/tags/{ref}")
-    return ref if ref.startswith("refs/") else f"refs/{'tags' if is_tag else 'heads'}/{ref}"
-
-
-def _ref_of(git: Git, commit: str) -> str:
-    """Never guess a branch that lacks the commit: filters and gates would let it through as that branch."""
-    containing = git.text("for-each-ref", "--format=%(refname)", "--contains", commit).splitlines()
-    default = git.default_branch()
-    if (current := git.current_ref()) in containing:
-        return str(current)
-    if {f"refs/heads/{default}", f"refs/remotes/origin/{default}"}.intersection(containing):
-        return f"refs/heads/{default}"
-    own = [ref for ref in containing if ref.startswith(("refs/heads/", "refs/tags/"))]
-    if len(own) != 1:
-        raise InputError(f"cannot tell which branch or tag commit {commit[:7]} stands for; name it with --ref")
-    return own[0]
-
-
 def _event(trigger: Trigger, project: Project, git: Git | None, ref: str | None, commit: str) -> Event:
     default = project.settings.default_branch
-    pull = _PULL_REF.fullmatch(ref or "")
+    pull = PULL_REF.fullmatch(ref or "")
     head = ((git and git.current_ref() if pull else ref) or default).removeprefix("refs/heads/")
-    before = trigger.before or (git and _tip(git, f"{commit}^")) or NO_COMMIT
+    base = git and trigger.event != "push" and tip(git, f"refs/heads/{default}")
+    before = trigger.before or (git and tip(git, f"{commit}^")) or NO_COMMIT
     facts = EventFacts(
         trigger.event,
         repo=project.repo,
         default_branch=default,
         sha=commit,
         ref=ref,
-        before=(git and _tip(git, before)) or before,
+        before=(git and tip(git, before)) or before,
         actor=trigger.actor,
         # Two branches must not pass for one pull request, and cancel each other.
         number=int(pull[1]) if pull else 1 + zlib.crc32(os.fsencode(head)) % 999_999,
         head=head,
-        base_sha=_tip(git, f"refs/heads/{default}") if git and trigger.event != "push" else None,
+        base_sha=base or None,
         inputs=trigger.inputs,
     )
     payload, paths = trigger.payload, None
     if git and trigger.event == "push":
         payload = merge({"head_commit": _commit_object(git, commit)}, payload)
         paths = git.changed_paths(trigger.before, commit) if trigger.before else None
-    elif git and trigger.event.startswith("pull_request") and head != default:
-        paths = git.changed_paths(f"refs/heads/{default}", commit, since_fork=True)
+    elif git and base and trigger.event.startswith("pull_request") and head != default:
+        paths = git.changed_paths(base, commit, since_fork=True)
     return make_event(facts, payload, paths)
 
 
