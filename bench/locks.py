@@ -41,13 +41,14 @@ class Flock:
 
 
 class Line:
-    """A holder that ends when its input closes, and waiters behind it that each write the time."""
+    """A holder that ends when a pipe closes, and waiters behind it that each write the time."""
 
     def __init__(self, lock, folder, waiters):
         self._times, errors = folder / "times", folder / "errors"
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.holder = subprocess.Popen([*lock.argv, "sh", "-c", "echo; exec cat"], **pipes)
-        self.holder.stdout.readline()
+        os.mkfifo(pipe := folder / "pipe")
+        self.holder = subprocess.Popen([*lock.argv, "cat", pipe])
+        self._pipe = pipe.open("w")
+        pipe.unlink()
         self.waiters = []
         self._times.write_text("")
         errors.write_text("")
@@ -60,7 +61,8 @@ class Line:
 
     def drain(self):
         """Return the time of each waiter's command, in milliseconds."""
-        self.holder.communicate()
+        self._pipe.close()
+        self.holder.wait()
         assert not any(waiter.wait() for waiter in self.waiters)
         return [int(line) / 1e6 for line in self._times.read_text().split()]
 

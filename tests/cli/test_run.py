@@ -42,6 +42,12 @@ def test_a_command_gets_its_own_options_and_a_default_sigpipe():
     assert run("--", "sh", "-c", "yes | head -1").stderr == ""
 
 
+def test_closed_streams_are_not_taken_by_our_own_files(tmp_path):
+    script = "onelane run -g a -- sh -c 'echo out && echo err >&2 && cat && touch done' <&- >&- 2>&-"
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "done").exists()
+
+
 def test_the_commands_variables():
     run("--", "false")
     seen = run("--request-id", "r1", "--", "sh", "-c", "env | grep ^ONELANE_").stdout

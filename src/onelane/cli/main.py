@@ -109,8 +109,7 @@ def dispatch(argv: list[str]) -> int:
             return 0
         module, parser = load(name)
         status: int = module.main(parser.parse_args(argv[1:]))
-        if sys.stdout:
-            sys.stdout.flush()
+        sys.stdout.flush()
         return status
     except KeyboardInterrupt:
         return 130
@@ -122,7 +121,16 @@ def dispatch(argv: list[str]) -> int:
         return 125 if name in _WRAPPERS else 2
 
 
+def _reopen_closed_streams() -> None:
+    """Hooks and daemons close them. The next file that we opened would become a command's input or output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, stream := open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+
+
 def main() -> NoReturn:
+    _reopen_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(50_000)  # Importing makes many objects and no garbage.

@@ -53,6 +53,8 @@ class HeldCommand:
         claim.on_join = self._leave_last_words
         claim.on_wait = self._news.waiting
         claim.on_outage = lambda error: say(f"{error}; trying again")
+        # Not before the command has run for a moment: starting a thread would hold its start up.
+        self._foreground.meanwhile = lambda: claim.watch(self._follow_ticket)
         self._watchdog.on_stopping = self._report_stopping
         self._watchdog.on_survivors = self._report_survivors
 
@@ -115,13 +117,10 @@ class HeldCommand:
         claim = self._claim
         if claim.must_stop and not self._is_cleaning_up:
             return Exit(None, "cancel")
-
-        def started() -> None:
-            claim.watch(self._follow_ticket)
-            self._follow_ticket()
-
         variables |= origin.nesting_variables(claim.store, self._work.location, claim.request.repo) | claim.variables()
-        ended = self._foreground.run(argv, variables, timeout, started=started, after_signal=self._is_cleaning_up)
+        ended = self._foreground.run(
+            argv, variables, timeout, started=self._follow_ticket, after_signal=self._is_cleaning_up
+        )
         if ended.error:
             say(ended.error)
         return ended

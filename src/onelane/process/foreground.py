@@ -23,6 +23,8 @@ class Foreground:
         self.watchdog = Watchdog.fork(grace, locks)
         self.signal: int | None = None  # the first that we got
         self.on_signal: Callable[[int], None] = lambda _number: None
+        self.meanwhile: Callable[[], object] = lambda: None
+        self.watchdog.meanwhile = self._tick
         self._signals_seen = 0
         self._from_terminal = False
         on_stop_signals(lambda number: self._handle(number, from_terminal=number == signal.SIGINT and has_terminal()))
@@ -33,6 +35,10 @@ class Foreground:
         self._from_terminal = from_terminal
         self.watchdog.stop("signal", from_terminal=from_terminal)
         self.on_signal(number)
+
+    def _tick(self) -> None:
+        self._collect_sigint()
+        self.meanwhile()
 
     def _collect_sigint(self) -> None:
         """Ctrl-C has reached the command already, and `kill -INT` has not. Only the sender tells them apart."""
@@ -58,7 +64,7 @@ class Foreground:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT] if _CAN_ASK_SENDER and has_terminal() else [])
         try:
             started()
-            ended = self.watchdog.wait(self._collect_sigint)
+            ended = self.watchdog.wait()
             self._collect_sigint()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
 PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # where a fresh interpreter finds onelane
-_NUDGE_MS = 250
+_FIRST_NUDGE_MS, _NUDGE_MS = 20, 250
 _living: set[int] = set()  # this process's watchdogs, each of which answers for its own tree
 
 
@@ -46,6 +46,7 @@ class Watchdog:
         self._lease_ends_at: float | None = None
         self.on_stopping: Callable[[str], None] = lambda _why: None
         self.on_survivors: Callable[[str], None] = lambda _processes: None
+        self.meanwhile: Callable[[], object] = lambda: None  # called a few times a second while we wait
         _living.add(pid)
 
     @classmethod
@@ -119,14 +120,15 @@ class Watchdog:
         """Name a program to run if we die, once the tree is empty."""
         self._wire.send("last words", argv, variables)
 
-    def wait(self, meanwhile: Callable[[], None] = lambda: None) -> Exit:
-        """`meanwhile` is called a few times a second."""
+    def wait(self) -> Exit:
         poller = select.poll()
         poller.register(self._wire.incoming, select.POLLIN)
+        patience = _FIRST_NUDGE_MS
         while not self._is_dead:
-            if not poller.poll(_NUDGE_MS):
+            if not poller.poll(patience):
                 os.kill(self._pid, signal.SIGCONT)  # A frozen watchdog would miss a stop or the end of the lease.
-                meanwhile()
+                self.meanwhile()
+                patience = _NUDGE_MS
                 continue
             if (messages := self._wire.receive()) is None:
                 self._bury()
@@ -173,6 +175,7 @@ class Watchdog:
             if ladder.survivors and not reported:
                 reported = True
                 self.on_survivors(ladder.survivors)
+            self.meanwhile()
             time.sleep(pause / 5)
             for member in ladder.members:
                 try:
