@@ -16,7 +16,7 @@ from tests.support.workflows import project
 DEPLOY = """\
 on: {push: {branches: [main], tags: ['*']}, workflow_dispatch: {inputs: {target: {}}}}
 jobs:
-  test: {strategy: {matrix: {os: [linux, mac]}}}
+  test: {strategy: {matrix: {os: [linux, mac]}}, outputs: {version: '${{ vars.REGION }}'}}
   deploy: {needs: test, concurrency: '${{ github.ref_name }}'}
 """
 PUSHES = "events: [{id: a, on: push}, {id: b, at: 10s, on: push}, {id: c, at: 20s, on: push}]\n"
@@ -50,6 +50,17 @@ def play(text):
         (PUSHES + "expect: {a/deploy.yml: canceled}", "2:24: .*did you mean 'cancelled'"),
         (PUSHES + "expect: {a/deploy.yml: {}}", "2:24: this expects nothing"),
         (PUSHES + "never-overlap: [[deploy.yml/deplyo]]", "2:18: .*did you mean 'deploy'"),
+        (PUSHES + "never-overlap: [[]]", "2:17: this expects nothing"),
+        (PUSHES + "expect: {a/deploy.yml#1: none}", "2:10: an event's first run of a file is a/deploy.yml"),
+        (PUSHES + "outputs: {test: {verison: 1}}", "2:18: .*did you mean 'version'"),
+        (PUSHES + "outputs: {deploy.yml: {version: 1}}", "2:11: 'deploy.yml' stands for a whole workflow"),
+        (PUSHES + "dispatches: {deploy.yml: deploy.yml}", "2:14: 'deploy.yml' stands for a whole workflow"),
+        (PUSHES + "vars: {regoin: eu}", "2:8: .*did you mean 'REGION'"),
+        (PUSHES + "repository: shop", "2:13: 'repository' must be OWNER/NAME"),
+        (
+            "events: [{on: push}, {id: x, cancel: 1/deploy.yml}]\nexpect: {x/deploy.yml: none}",
+            "2:10: 'x' is the id of a 'cancel'",
+        ),
     ],
 )
 def test_a_mistake_in_a_scenario_is_an_error(text, error):
@@ -82,7 +93,11 @@ def test_a_missing_run_and_an_entry_that_does_nothing_are_explained():
         "events: [{id: a, on: push, ref: x, head: y}, {cancel: a/deploy.yml}]\nexpect: {a/deploy.yml: success}"
     )
     assert result.verdicts[0].problem == "expected success, got none (its filter on branches leaves out 'x')"
-    assert [subject for subject, _ in result.notes] == ["'head' of event a", "event a", "cancel a/deploy.yml at 0s"]
+    assert [subject for subject, _ in result.notes] == ["'head' of event a", "event a"]
+    assert (result.verdicts[1].subject, result.verdicts[1].problem) == (
+        "cancel a/deploy.yml at 0s",
+        "had no effect: there is no such run yet",
+    )
 
 
 def test_a_tag_that_looks_like_a_number_stays_as_typed():
@@ -115,6 +130,16 @@ def test_json_and_a_warning_about_a_broken_neighbour(repository):
     assert (data["tickets"][1]["by"], data["minutes"]) == ("c/deploy.yml/deploy", {"used": 8, "saved": 1})
     assert "broken.yml" in done.stderr
     assert "broken.yml" in onelane("simulate", "-", input=PUSHES + "fail: [lint]", cwd=repository).stderr
+
+
+def test_json_with_an_escaped_emoji(repository):
+    scenario = json.dumps({"description": "🚀", "events": [{"on": "push"}]})
+    assert onelane("simulate", "-", input=scenario, cwd=repository).stdout.startswith("🚀\n")
+
+
+def test_a_page_that_cannot_be_written(repository):
+    done = onelane("simulate", "-", "--html", "no/out.html", input=PUSHES, cwd=repository)
+    assert (done.returncode, done.stderr.startswith("onelane: cannot write no/out.html: ")) == (2, True)
 
 
 def test_names_stay_text_in_the_terminal_and_the_page(repository):

@@ -6,8 +6,10 @@ Nothing is executed. With `expect`, a scenario is a test: the exit status is 1 i
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
+import re
 import shutil
 import sys
 
@@ -27,6 +29,7 @@ onelane simulate three-merges.yml -C ../shop --html timeline.html
 echo 'events: [{on: push}, {at: 10s, on: push}, {at: 20s, on: push}]' | onelane simulate -
 """
 _WIDTH_MAX = 140
+_SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    gc.disable()  # What is read and simulated lives to the end, and each search for garbage costs more than the last.
     name = "standard input" if arguments.scenario == "-" else arguments.scenario
-    scenario = Node.read(name, sys.stdin.buffer.read(BYTES_MAX + 1) if arguments.scenario == "-" else read_file(name))
+    scenario = _read(name, sys.stdin.buffer.read(BYTES_MAX + 1) if arguments.scenario == "-" else read_file(name))
     root = find_root(arguments.folder)
     project = load_folder(root)
     if not project.workflows and not project.errors:
@@ -53,11 +57,21 @@ def main(arguments: argparse.Namespace) -> int:
             say(f"left out, as GitHub would refuse it: {error}")
     if arguments.html:
         page = simulate_view.page(result, project.repo if arguments.scenario == "-" else os.path.basename(name))
-        with open(arguments.html, "w", encoding="utf-8") as file:
-            file.write(page)
+        try:
+            with open(arguments.html, "w", encoding="utf-8") as file:
+                file.write(page)
+        except OSError as error:
+            raise InputError(f"cannot write {arguments.html}: {error.strerror}") from None
     if arguments.json:
         print(json.dumps(to_json(result), indent=2))
     else:
         width = min(shutil.get_terminal_size((100, 24)).columns, _WIDTH_MAX)
         print("\n".join(simulate_view.text(result, width, colour=wants_colour())))
     return 0 if result.holds else 1
+
+
+def _read(name: str, data: bytes) -> Node:
+    """JSON spells an emoji as two escapes, which YAML refuses."""
+    if len(data) <= BYTES_MAX:
+        data = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"%s"' % pair[0]).encode(), data)
+    return Node.read(name, data)

@@ -6,7 +6,7 @@ import os
 
 from onelane.errors import InputError
 from onelane.workflow.document import BYTES_MAX
-from onelane.workflow.project import WORKFLOWS_FOLDER, Project
+from onelane.workflow.project import ENDINGS, WORKFLOWS_FOLDER, Project
 from onelane.workflow.settings import SETTINGS_PATH, Settings
 
 TYPE_CHECKING = False
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from onelane.repository.git import Git
-
-_ENDINGS = (".yml", ".yaml")
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
@@ -44,7 +42,7 @@ def workflow_files(folder: str) -> list[str]:
     """List the files directly in a folder that GitHub would take for workflows."""
     if not os.path.isdir(folder):
         return []
-    return sorted(entry.path for entry in os.scandir(folder) if entry.name.endswith(_ENDINGS) and entry.is_file())
+    return sorted(entry.path for entry in os.scandir(folder) if entry.name.endswith(ENDINGS) and entry.is_file())
 
 
 def relative_path(root: str, path: str | os.PathLike[str]) -> str:
@@ -71,5 +69,5 @@ def load_commit(git: Git, commit: str, extra: Iterable[str] = ()) -> Project:
     """Load the workflows as they are at a commit, and the `extra` paths from the repository's root."""
     extra = list(extra)
     found = git.files(git.commit(commit), [f"{WORKFLOWS_FOLDER}/", SETTINGS_PATH, *extra], BYTES_MAX + 1)
-    files = {path: data for path, data in found.items() if path.endswith(_ENDINGS) or path in extra}
+    files = {path: data for path, data in found.items() if path.endswith(ENDINGS) or path in extra}
     return Project(files, Settings(found.get(SETTINGS_PATH, b""), git.default_branch()), git.repo_name())

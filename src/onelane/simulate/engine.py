@@ -7,7 +7,7 @@ import itertools
 from collections import Counter, deque
 
 from onelane.durations import format_duration
-from onelane.errors import InputError, OnelaneError
+from onelane.errors import ConflictError, ForbiddenError, InputError
 from onelane.groups.commands import Join, Review
 from onelane.simulate.history import History
 from onelane.simulate.memory import Memory, poll
@@ -17,6 +17,7 @@ from onelane.workflow.events import Event
 from onelane.workflow.expressions.values import to_text
 from onelane.workflow.progress import CANCELLED, FAILURE, SUCCESS, JobEnded, StartJob, StopJob
 from onelane.workflow.run import Run
+from onelane.workflow.settings import SETTINGS_PATH
 from onelane.workflow.source import SourceError
 
 TYPE_CHECKING = False
@@ -25,29 +26,32 @@ if TYPE_CHECKING:
     from typing import Any
 
     from onelane.simulate.records import JobRecord
-    from onelane.simulate.scenario import Dispatch, Happening, Scenario, Script, Target
+    from onelane.simulate.scenario import Happening, Scenario, Target
+    from onelane.simulate.script import Dispatch, Script
     from onelane.workflow.model import Workflow
     from onelane.workflow.run import Effect
 
 DURATION_DEFAULT = 60.0
 JOBS_MAX = 1_000_000
+RERUNS_MAX = 50
 CHAIN_MAX = 3  # GitHub follows `workflow_run` this many levels.
 
 
 class Simulation:
-    """With `alone`, there are no gates, and a run starts no other run."""
+    """Without `chains`, a run starts no other run."""
 
-    def __init__(self, scenario: Scenario, *, alone: bool = False) -> None:
+    def __init__(self, scenario: Scenario, *, gates: bool = True, chains: bool = True) -> None:
         self.scenario = scenario
         self.project = scenario.project
-        self.alone = alone
-        self.history = History(self.project)
-        self.memory = Memory([] if alone else self.project.settings.environments)
+        self.chains = chains
+        self.history = History(self.project, scenario.repository)
+        self.memory = Memory(self.project.settings.environments if gates else [])
         self.now = 0.0
         self.runs: list[RunRecord] = []
         self.by_key: dict[str, RunRecord] = {}  # Each run's latest attempt.
         self.events: dict[str, Event] = {}
         self.notes: list[tuple[str, str]] = []  # An entry of the scenario that did nothing, and why.
+        self.misfires: list[tuple[Happening, str]] = []  # The same, where that fails a test.
         self._last_event_at = 0.0
         self._timers: list[tuple[float, bool, int, Callable[..., None], tuple[Any, ...]]] = []
         self._effects: deque[tuple[RunRecord, Effect | None]] = deque()
@@ -110,9 +114,7 @@ class Simulation:
 
     def _happen(self, happening: Happening) -> None:
         if happening.target:
-            if problem := self._intervene(happening, happening.target):
-                what = f"{happening.verb} {happening.target.text} at {format_duration(self.now)}"
-                self.notes.append((what, problem))
+            self._act(happening, happening.target)
             return
         event = self.events[happening.id] = self.history.event(happening)
         self.notes += [(f"'{key}' of event {happening.id}", f"{event.name} has none") for key in happening.idle_keys]
@@ -132,15 +134,23 @@ class Simulation:
                 except InputError as error:
                     raise happening.members.get("inputs", happening.node).error(str(error)) from None
 
-    def _intervene(self, happening: Happening, target: Target) -> str | None:
-        """Do what a person does to a run, or say why that does nothing."""
+    def _act(self, happening: Happening, target: Target) -> None:
+        """That a group or a gate gets in a person's way is a prediction. Any other miss is the scenario's mistake."""
         record = self.by_key.get(target.run)
-        if record is None:
-            return "there is no such run yet"
+        try:
+            problem = self._intervene(record, happening, target) if record else "there is no such run yet"
+            predicted = record is not None and record.hindered
+        except (ForbiddenError, ConflictError) as refusal:
+            problem, predicted = str(refusal), True
+        if problem and self.scenario.is_test and not predicted:
+            self.misfires.append((happening, problem))
+        elif problem:
+            self.notes.append((happening.act, problem))
+
+    def _intervene(self, record: RunRecord, happening: Happening, target: Target) -> str | None:
+        """Do what a person does to a run, or say why that does nothing."""
         if happening.verb in ("approve", "reject"):
             return self._review(record, happening, target)
-        if target.job:
-            raise happening.node.error(f"'{happening.verb}' takes a whole run: write {target.run}")
         if happening.verb == "rerun":
             return self._rerun(record, happening)
         if record.ended is not None:
@@ -157,12 +167,11 @@ class Simulation:
         script.under = record.script
         script.fail = script.fail if "fail" in happening.members else record.script.fail
         key = f"{happening.id}/{record.workflow.file}" if "id" in happening.members else record.key
-        github = record.machine.frame.contexts["github"]
-        identity = {name: int(github[name]) for name in ("run_id", "run_number")}
-        attempt = 1 + self._count(("attempts", identity["run_id"]))
-        self.launch(
-            record.workflow, record.event, key, script, record.parent, record.dispatch, attempt=attempt, **identity
-        )
+        identity = record.identity
+        if (reruns := self._count(("reruns", identity["run_id"]))) > RERUNS_MAX:
+            return f"GitHub allows {RERUNS_MAX} re-runs of a run"
+        identity.update(attempt=1 + reruns, triggering_actor=happening.texts.get("actor"))
+        self.launch(record.workflow, record.event, key, script, record.parent, record.dispatch, **identity)
         return None
 
     def _review(self, record: RunRecord, happening: Happening, target: Target) -> str | None:
@@ -173,12 +182,11 @@ class Simulation:
             environment = self.project.settings.environment(ticket.awaiting[0])
             actor = happening.texts.get("actor") or (environment.reviewers[0] if environment else "")
             approved = happening.verb == "approve"
-            try:
-                self._command(
-                    each, Review(repo=ticket.repo, group=ticket.group, ticket=ticket.id, actor=actor, approved=approved)
-                )
-            except OnelaneError as error:
-                return str(error)
+            self._command(
+                each, Review(repo=ticket.repo, group=ticket.group, ticket=ticket.id, actor=actor, approved=approved)
+            )
+        if not any(environment.reviewers for environment in self.project.settings.environments):
+            return f"no environment has reviewers in {SETTINGS_PATH}"
         return None if waiting else "nothing there waits for an approval"
 
     # Effects
@@ -230,7 +238,7 @@ class Simulation:
             self._announce(job.run, "in_progress")
         duration = job.run.script.find("durations", job.names())
         job.due = round(self.now + (DURATION_DEFAULT if duration is None else duration), 6)
-        dispatch = None if self.alone else job.run.script.find("dispatches", job.own_names())
+        dispatch = job.run.script.find("dispatches", job.own_names()) if self.chains else None
         if dispatch and all(each.dispatch is not dispatch for each in job.run.ancestry()):
             self._at(self.now, self._dispatch, job, dispatch)
         self._at(job.due, self._work_done, job)
@@ -284,7 +292,7 @@ class Simulation:
         ]
         if (
             followers
-            and not self.alone
+            and self.chains
             and sum(each.event.name == "workflow_run" for each in record.ancestry()) < CHAIN_MAX
         ):
             self._at(self.now, self._follow, record, action, followers)

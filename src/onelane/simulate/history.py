@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from onelane.text import suggestion
-from onelane.workflow.payloads import EVENTS_WITH_OWN_REF, NO_COMMIT, EventFacts, make_event
+from onelane.workflow.expressions.values import to_text
+from onelane.workflow.payloads import EVENTS_WITH_OWN_REF, NO_COMMIT, EventFacts, make_event, merge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from onelane.simulate.records import RunRecord
-    from onelane.simulate.scenario import Dispatch, Happening
+    from onelane.simulate.scenario import Happening
+    from onelane.simulate.script import Dispatch
     from onelane.workflow.events import Event
     from onelane.workflow.project import Project
 
 # Multiplying by an odd number gives each commit a different id that looks like one.
 _SCRAMBLE = 0x9E3779B97F4A7C15F39CC0605CEDC8341082276B
 _NEW_HEAD_ACTIONS = ("opened", "synchronize")
+_STATE_AFTER: dict[str, dict[str, Any]] = {
+    "converted_to_draft": {"draft": True},
+    "ready_for_review": {"draft": False},
+    "closed": {"state": "closed"},
+    **{action: {"state": "open"} for action in ("opened", "reopened", "synchronize")},
+}
 
 
 class History:
-    def __init__(self, project: Project) -> None:
-        self.repo = project.repo
+    def __init__(self, project: Project, repo: str | None = None) -> None:
+        self.repo = repo or project.repo
         self.default_branch = project.settings.default_branch
         self.default_ref = f"refs/heads/{self.default_branch}"
         self.ages: dict[str, int] = {}  # Each commit's place in the order of their making.
@@ -38,8 +46,10 @@ class History:
         facts = self._facts(name, ref, action=texts.get("action"), merged=happening.merged, number=happening.number)
         facts.actor, facts.label, facts.inputs = texts.get("actor", facts.actor), texts.get("label"), happening.inputs
         given = self._given_commit(happening)
+        payload: dict[str, Any] = {"schedule": texts["cron"]} if "cron" in texts else {}
         if name.startswith("pull_request"):
             self._pull_request(facts, happening, given)
+            payload["pull_request"] = self._lasting_state(facts, happening)
         elif name == "push":
             facts.sha = facts.head_sha = self._land(facts.ref, happening, given)
             facts.before = self.previous[facts.ref]
@@ -54,8 +64,7 @@ class History:
         elif given:
             facts.sha = facts.head_sha = given
         self.commits[happening.id] = facts.head_sha
-        cron = {"schedule": texts["cron"]} if "cron" in texts else {}
-        return make_event(facts, {**cron, **happening.payload}, happening.paths)
+        return make_event(facts, merge(payload, happening.payload), happening.paths)
 
     def dispatched(self, dispatch: Dispatch, parent: Event) -> Event:
         own_ref = None if parent.ref.startswith("refs/pull/") else parent.ref
@@ -67,13 +76,11 @@ class History:
         head = event.read("pull_request.head")
         from_fork = event.read("pull_request.head.repo.fork")
         listed = {key: event.read(f"pull_request.{key}") for key in ("id", "number", "head", "base")}
-        commit = (
-            event.read("pull_request.head.sha") or event.sha
-        )  # So a second link of a chain loses the first's commit.
-        github = record.machine.frame.contexts["github"]
+        # As on GitHub, the second link of a chain loses the first's commit.
+        commit = event.read("pull_request.head.sha") or event.sha
         run = {
-            "id": int(github["run_id"]),
-            "run_number": int(github["run_number"]),
+            "id": record.identity["run_id"],
+            "run_number": record.identity["run_number"],
             "run_attempt": record.attempt,
             "name": record.workflow.name,
             "path": record.workflow.path,
@@ -89,7 +96,8 @@ class History:
             "actor": event.read("sender"),
         }
         workflow = {"name": record.workflow.name, "path": record.workflow.path}
-        return make_event(self._facts("workflow_run", None, action=action), {"workflow_run": run, "workflow": workflow})
+        facts = self._facts("workflow_run", None, action=action, actor=to_text(event.read("sender.login")))
+        return make_event(facts, {"workflow_run": run, "workflow": workflow})
 
     def _facts(self, name: str, ref: str | None, **more: Any) -> EventFacts:
         self.serial += 1
@@ -140,6 +148,9 @@ class History:
 
     def _pull_request(self, facts: EventFacts, happening: Happening, given: str | None) -> None:
         """A pull request keeps its branches, its fork and its commits from one event to the next."""
+        earlier = self.pull_requests.get(facts.number, {})
+        if earlier.get("merged") and not facts.merged and facts.action in (*_NEW_HEAD_ACTIONS, "reopened"):
+            del self.pull_requests[facts.number]  # A merged one never opens or moves again, so this is another.
         known = self.pull_requests.setdefault(facts.number, {"head": facts.head, "base": facts.base, "fork": False})
         known.update((key, happening.texts[key]) for key in ("head", "base") if key in happening.texts)
         if happening.fork is not None:
@@ -155,3 +166,18 @@ class History:
             known.update(merged=True, merge=self._land(base_ref, happening, given))
         facts.merged = known.get("merged", False)
         facts.sha = self.tips[self.default_ref] if facts.name == "pull_request_target" else known["merge"]
+
+    def _lasting_state(self, facts: EventFacts, happening: Happening) -> dict[str, Any]:
+        """A pull request also keeps its author and its labels, and stays a draft or closed until an event ends that."""
+        known = self.pull_requests[facts.number]
+        state = {**known.get("state", {"user": {"login": facts.actor}}), **_STATE_AFTER.get(facts.action or "", {})}
+        if facts.label:
+            label = {"name": facts.label}
+            others = [each for each in known.get("labels", []) if each != label]
+            known["labels"] = others if facts.action == "unlabeled" else [*others, label]
+        elif facts.action in ("labeled", "unlabeled"):
+            known.pop("labels", None)
+        if isinstance(given := happening.payload.get("pull_request"), dict):
+            state.update((key, given[key]) for key in ("user", "draft") if key in given)
+        known["state"] = state
+        return {**state, "labels": known["labels"]} if "labels" in known else state

@@ -8,9 +8,10 @@ from onelane.workflow.progress import Leg
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from onelane.groups.ticket import Ticket
-    from onelane.simulate.scenario import Dispatch, Script
+    from onelane.simulate.script import Dispatch, Script
     from onelane.workflow.progress import Hold
     from onelane.workflow.run import Run
 
@@ -54,6 +55,16 @@ class RunRecord:
     def seconds(self) -> float:
         """The time that its jobs spent on runners."""
         return sum(job.seconds for job in self.jobs.values())
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What all its attempts share."""
+        return {name: int(self.machine.frame.contexts["github"][name]) for name in ("run_id", "run_number")}
+
+    @property
+    def hindered(self) -> bool:
+        """Whether it was cancelled, or a group or a gate keeps back some of it or has turned some of it away."""
+        return bool(self.machine.frame.interruption) or any(t.hold.setback or t.ticket.queued for t in self.tickets)
 
     def ancestry(self) -> Iterator[RunRecord]:
         yield self
@@ -109,10 +120,18 @@ class JobRecord:
 
     def own_names(self) -> tuple[str, ...]:
         """What a scenario may call this leg, the most specific first."""
-        leg, file, own_file = self.leg, self.run.workflow.file, self.leg.frame.workflow.file
-        short = leg.label[len(self.caller.leg.label) + 1 :] if self.caller else leg.label
-        labels = f"{file}/{leg.label}", f"{own_file}/{short}", leg.label, short
-        return *labels, f"{file}/{leg.path}", f"{own_file}/{leg.job.id}", leg.path, leg.job.id
+        leg, file = self.leg, self.run.workflow.file
+        if self.caller is None:
+            return f"{file}/{leg.label}", leg.label, f"{file}/{leg.path}", leg.path
+        labels, paths = [(file, leg.label)], [(file, leg.path)]
+        for caller in reversed([*self.caller.lineage()]):  # A name may begin in any workflow along the calls.
+            called = (caller.leg.job.callee or "").rpartition("/")[2]
+            labels.append((called, leg.label.removeprefix(f"{caller.leg.label}/")))
+            paths.append((called, leg.path.removeprefix(f"{caller.leg.path}/")))
+        names: list[str] = []
+        for pairs in (labels, paths):
+            names += [f"{start}/{name}" for start, name in pairs] + [name for _, name in pairs]
+        return tuple(names)
 
     def names(self) -> list[str]:
         """Its own names, then those of its file and of the jobs that call it."""

@@ -1,7 +1,9 @@
-"""Where a run's outcome rests on behaviour that GitHub does not document, beyond what its own machine noticed."""
+"""Where a run's outcome rests on something unknown, beyond what its own machine noticed."""
 
 from __future__ import annotations
 
+from onelane.workflow.expressions.evaluate import evaluate
+from onelane.workflow.expressions.values import is_known
 from onelane.workflow.progress import CANCELLED, FAILURE, Assumption, Frame
 
 TYPE_CHECKING = False
@@ -9,6 +11,17 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from onelane.simulate.records import RunRecord, TicketRecord
+    from onelane.workflow.expressions.syntax import Term
+    from onelane.workflow.model import Job
+    from onelane.workflow.node import Node
+    from onelane.workflow.progress import Leg
+
+_REPOSITORY = {
+    "github.repository",
+    "github.repository_owner",
+    "github.event.repository.full_name",
+    "github.event.repository.name",
+}
 
 
 def assumptions_of(run: RunRecord) -> Iterator[Assumption]:
@@ -16,9 +29,47 @@ def assumptions_of(run: RunRecord) -> Iterator[Assumption]:
     for record in run.tickets:
         if block := record.hold.concurrency:
             yield from (Assumption("github", text, block.place) for text in _choices(record))
+    for leg in run.machine.legs:
+        yield from _unknown_options(leg)
     results = {progress.result for progress in run.machine.frame.jobs.values()}
     if run.status == FAILURE and CANCELLED in results:
         yield Assumption("github", "a run with a failed and a cancelled job has failed", run.workflow.node.place)
+
+
+def guesses_at_repository(runs: list[RunRecord]) -> list[Assumption]:
+    """In a clone of a fork, git gives the fork's name, and an `if` that wants the upstream's goes the other way."""
+    guesses = []
+    for job, leg in {leg.job: leg for run in runs for leg in run.machine.legs}.items():
+        if job.condition and any(_names_another(term, leg) for term in job.condition.condition().walk()):
+            name = leg.contexts["github"]["repository"]
+            text = f"the 'if' of '{job.id}' names another repository than git's remote, {name}; 'repository' sets it"
+            guesses.append(Assumption("repository", text, job.condition.place))
+    return guesses
+
+
+def _names_another(term: Term, leg: Leg) -> bool:
+    is_test = term.kind in ("==", "!=") or (
+        term.kind == "call" and term.value in ("contains", "startswith", "endswith")
+    )
+    if not is_test or not all(
+        each.kind in ("index", "literal", "context") for side in term.operands for each in side.walk()
+    ):
+        return False
+    read = {*term.references()}
+    return bool(read) and read <= _REPOSITORY and evaluate(term, leg.contexts) is (term.kind == "!=")
+
+
+def _unknown_options(leg: Leg) -> Iterator[Assumption]:
+    job, failed = leg.job, leg.conclusion == FAILURE and not leg.error
+    options: list[tuple[Job | Node, str, bool]] = [
+        (job, "timeout-minutes", leg.started),
+        (job, "continue-on-error", failed),
+    ]
+    if job.strategy and len(leg.progress.legs) > 1:
+        options += [(job.strategy, "max-parallel", True), (job.strategy, "fail-fast", failed)]
+    for owner, key, matters in options:
+        if matters and (node := owner.get(key)) and node.is_dynamic and not is_known(node.evaluate(leg.contexts)):
+            yield Assumption(key, f"'{key}' is not known, and is taken as GitHub's default", node.key_place)
 
 
 def _choices(record: TicketRecord) -> Iterator[str]:

@@ -5,19 +5,26 @@ from __future__ import annotations
 from onelane.durations import SECONDS_MAX
 from onelane.errors import InputError
 from onelane.workflow.expressions.values import Unknown, is_known, to_number, to_text
-from onelane.workflow.progress import FAILURE, SUCCESS
+from onelane.workflow.progress import CANCELLED, FAILURE, SKIPPED, SUCCESS
+from onelane.workflow.source import SourceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     from onelane.workflow.model import Workflow
     from onelane.workflow.node import Node
     from onelane.workflow.progress import Frame, JobProgress, Leg
+    from onelane.workflow.source import Place
 
 TIMEOUT_MINUTES_DEFAULT = 360
 ENVIRONMENT_NAME_MAX = 255
+
+
+def variables(under: dict[str, str], over: dict[str, str]) -> dict[str, str]:
+    """The `vars` context, in which names ignore case."""
+    return dict({name.lower(): (name, value) for name, value in (*under.items(), *over.items())}.values())
 
 
 def results(frame: Frame, job_ids: Iterable[str]) -> dict[str, Any]:
@@ -37,6 +44,32 @@ def should_run(progress: JobProgress, *, cancelled: bool) -> bool | None:
         "failure()": lambda *_: FAILURE in progress.upstream,
     }
     return progress.job.condition.holds({**progress.contexts, **statuses})
+
+
+def survives(progress: JobProgress) -> bool:
+    """Whether a job goes on once its run is cancelled."""
+    try:
+        return should_run(progress, cancelled=True) is not False
+    except SourceError:
+        return False
+
+
+def passed_over(progress: JobProgress, assume: Callable[[str, str, Place], None]) -> tuple[str, str] | None:
+    """Return the conclusion and the reason of a job that will not run."""
+    interruption, condition = progress.frame.interruption, progress.job.condition
+    answer = not (interruption and interruption.force) and should_run(progress, cancelled=bool(interruption))
+    if condition and answer is None:
+        progress.assumed = True
+        assume("if", f"the 'if' of '{progress.job.id}' is not known, and is taken as true", condition.place)
+    if condition and not interruption and CANCELLED in progress.upstream and "cancelled(" in str(condition.raw):
+        assume("github", "cancelled() is false when only a needed job was cancelled", condition.place)
+    if answer is not False:
+        return None
+    if interruption:
+        return CANCELLED, interruption.reason
+    if worst := next((each for each in (FAILURE, CANCELLED, SKIPPED) if each in progress.upstream), None):
+        return SKIPPED, f"a job that it needs {'failed' if worst == FAILURE else f'was {worst}'}"
+    return SKIPPED, "its 'if' is false"
 
 
 def timeout_seconds(leg: Leg) -> float:

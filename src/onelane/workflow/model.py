@@ -14,6 +14,7 @@ from onelane.workflow.source import SourceError
 from onelane.workflow.triggers import read_triggers
 
 _JOB_ID = re.compile(r"(?!__)[A-Za-z_][A-Za-z0-9_-]{0,99}")
+_FILTERED_EVENTS = ("push", "pull_request", "pull_request_target", "workflow_run")
 
 
 class Step:
@@ -98,6 +99,14 @@ class Workflow:
         self.jobs = {job_id: Job(job_id, each) for job_id, each in node["jobs"].mapping("'jobs'").items()}
         _link_needs(self.jobs)
         _refuse_cycles(self.jobs)
+
+    def verify_filters(self) -> None:
+        """GitHub's parser lets a filter stand beside its `-ignore` twin, and the run then fails."""
+        for trigger in self.triggers.values():
+            for kind in trigger.filters:
+                if f"{kind}-ignore" in trigger.filters and trigger.event in _FILTERED_EVENTS:
+                    problem = f"'{trigger.event}' cannot have both '{kind}' and '{kind}-ignore'"
+                    raise SourceError(trigger.place, f"{problem}: put the exceptions in '{kind}', each after a !")
 
     @property
     def blocks(self) -> list[Concurrency]:

@@ -40,7 +40,7 @@ class Assumption:
     """Something unknown that a result rests on.
 
     `kind` is `github` for behaviour that GitHub does not document. Otherwise it is the key whose value the files do
-    not show: `if`, `matrix`, `uses`, `environment`, `group`, `cancel-in-progress` or `queue`.
+    not show, such as `if`, `matrix`, `uses`, `environment` or `group`.
     """
 
     def __init__(self, kind: str, text: str, place: Place) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from onelane.workflow.model import Job
 
 WORKFLOWS_FOLDER = ".github/workflows"
+ENDINGS = (".yml", ".yaml")
 CALL_DEPTH_MAX = 10
 
 

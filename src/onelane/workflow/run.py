@@ -69,6 +69,7 @@ class Run:
         run_id: int,
         run_number: int = 1,
         attempt: int = 1,
+        triggering_actor: str | None = None,
         variables: dict[str, str] | None = None,
         fields: dict[str, Any] | None = None,
         new_ticket_id: Callable[[], str] = tickets.new_ticket_id,
@@ -77,8 +78,9 @@ class Run:
         self.project = project
         self.workflow = workflow
         self.event = event
-        known = {**project.settings.vars, **(variables or {})}
+        known = job_values.variables(project.settings.vars, variables or {})
         github = event.github(workflow, run_id, run_number, attempt)
+        github["triggering_actor"] = triggering_actor or github["actor"]
         contexts = {"github": github, "inputs": event.inputs(workflow)}
         self.frame = Frame(workflow, {**contexts, "vars": Partial("vars", known) if event.partial else known}, None)
         self.legs: list[Leg] = []
@@ -170,12 +172,8 @@ class Run:
             if isinstance(owner, Frame):
                 self._interrupt_frame(owner, interruption)
             else:
-                if (
-                    owner.started
-                    and not owner.interruption
-                    and ticket.cause == "superseded"
-                    and self._survives(owner.progress)
-                ):
+                struck = owner.started and not owner.interruption and ticket.cause == "superseded"
+                if struck and job_values.survives(owner.progress):
                     self.assume(
                         "github", "a job's own group stops it even though its 'if' still holds", owner.job.place
                     )
@@ -199,6 +197,7 @@ class Run:
 
     def _open(self, frame: Frame) -> None:
         try:
+            frame.workflow.verify_filters()
             self.project.verify_calls(frame.workflow)
             if frame.workflow.concurrency:
                 self._ask(frame)
@@ -242,7 +241,7 @@ class Run:
         job, frame = progress.job, progress.frame
         progress.contexts = {**frame.contexts, "needs": job_values.results(frame, job.needs)}
         try:
-            if passed_over := self._passed_over(progress):
+            if passed_over := job_values.passed_over(progress, self.assume):
                 self._end_leg(self._add_leg(progress, {}), *passed_over)
                 return
             strategy = Strategy(job.strategy, progress.contexts)
@@ -262,25 +261,6 @@ class Run:
             )
         if job.strategy and job.concurrency and strategy.max_parallel < len(strategy.legs):
             self.assume("github", "max-parallel holds a leg back before it joins its group", job.strategy.key_place)
-
-    def _passed_over(self, progress: JobProgress) -> tuple[str, str] | None:
-        """Return the conclusion and the reason of a job that will not run."""
-        interruption, condition = progress.frame.interruption, progress.job.condition
-        answer = not (interruption and interruption.force) and job_values.should_run(
-            progress, cancelled=bool(interruption)
-        )
-        if condition and answer is None:
-            progress.assumed = True
-            self.assume("if", f"the 'if' of '{progress.job.id}' is not known, and is taken as true", condition.place)
-        if condition and not interruption and CANCELLED in progress.upstream and "cancelled(" in str(condition.raw):
-            self.assume("github", "cancelled() is false when only a needed job was cancelled", condition.place)
-        if answer is not False:
-            return None
-        if interruption:
-            return CANCELLED, interruption.reason
-        if worst := next((each for each in (FAILURE, CANCELLED, SKIPPED) if each in progress.upstream), None):
-            return SKIPPED, f"a job that it needs {'failed' if worst == FAILURE else f'was {worst}'}"
-        return SKIPPED, "its 'if' is false"
 
     def _close(self, progress: JobProgress) -> None:
         frame = progress.frame
@@ -381,19 +361,13 @@ class Run:
         for progress in frame.jobs.values():
             if progress.finished == len(progress.legs):
                 continue
-            if interruption.force or not self._survives(progress):
+            if interruption.force or not job_values.survives(progress):
                 for leg in progress.legs:
                     self._interrupt_leg(leg, interruption)
             elif progress.job.callee:
                 self.assume(
                     "github", "a call whose 'if' survives a cancellation keeps all its jobs", progress.job.place
                 )
-
-    def _survives(self, progress: JobProgress) -> bool:
-        try:
-            return job_values.should_run(progress, cancelled=True) is not False
-        except SourceError:
-            return False
 
     def _interrupt_leg(self, leg: Leg, interruption: Interruption) -> None:
         if not self._takes(leg, interruption):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 from onelane.errors import InputError
 from onelane.text import suggestion
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _FILTERS = ("branches", "branches-ignore", "tags", "tags-ignore", "paths", "paths-ignore")
 _PULL_REQUEST_TYPES = ("opened", "synchronize", "reopened")
+_SKIP = re.compile(r"\[(?:skip ci|ci skip|no ci|skip actions|actions skip)\]")
 _BLANKS = {"boolean": False, "number": 0}
 
 
@@ -111,6 +113,8 @@ class Trigger:
             return f"it does not follow the workflow '{name}'"
         if self.event == "schedule" and (cron := event.read("schedule")) and cron not in self.crons:
             return f"it has no schedule '{cron}'"
+        if self.event == "push" and (skip := _SKIP.search(to_text(event.read("head_commit.message")))):
+            return f"the commit's message has {skip[0]}"
         if (subject := event.filtered_ref) is None:
             return None
         kind, name = subject
