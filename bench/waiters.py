@@ -1,8 +1,8 @@
 """The memory of one server while 2,000 clients wait in one queue: `python -m bench.waiters [sqlite|postgres] [LEASE]`.
 
-Each waiter has its own connection, and waits and renews as the real client does. They all wait for 20 seconds, which
-is a round of renewals under the default lease, and then each takes its turn. They share one thread, so that they leave
-the server its core. It reads /proc, so it needs Linux.
+Each waiter has its own connection, and waits and renews as the real client does. They all wait for 20 seconds, and
+then each takes its turn. Their lease is an hour: under the default of a minute, the renewals of so long a queue take
+more CPU than a small machine has. They share one thread, to leave the server its core. It needs Linux, for /proc.
 """
 
 import asyncio
@@ -17,17 +17,17 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from onelane.groups.commands import Finish, Join
-from onelane.groups.ticket import DEFAULT_LEASE, new_ticket_id
+from onelane.groups.ticket import new_ticket_id
 from onelane.store.http.wire import WAIT_MAX
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 
 WHERE = {"repo": "bench/waiters", "group": "deploy"}
-_ROUND_SECONDS = DEFAULT_LEASE / 3
+_ROUND_SECONDS = 20
 _SECONDS_MAX = 300
 
 
-def measure(store="postgres", lease=DEFAULT_LEASE, waiters=2000):
+def measure(store="postgres", lease=3600, waiters=2000):
     """Return the server's `peak_mb`, its `threads` and `core_share` while so many are `waiting`, and how many `ran`."""
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 16), hard))

@@ -1,5 +1,6 @@
 """Every route against every kind of wrong credential, and what each role may do."""
 
+import html
 import re
 from urllib.parse import urlencode
 
@@ -153,9 +154,9 @@ def test_a_resume_that_is_sent_twice_lifts_only_the_hold_that_it_showed(server, 
     headers, key = sign_in(server, server.token())
     page = server.request("GET", f"/group?{urlencode(where)}", headers=headers).body
     assert page.count("On hold:") == 2
-    form = urlencode({"key": key, "by": re.search(r'name="by" value="(\w+)"', page)[1]})
+    action = html.unescape(re.search(r'action="(/group/resume[^"]+)"', page)[1])
     for _ in range(2):
-        server.request("POST", f"/group/resume?{urlencode(where)}", None, form, headers)
+        server.request("POST", action, None, f"key={key}", headers)
         assert "--hold-on-failure" in store.snapshot(where["repo"]).groups[0].hold.reason
 
 

@@ -1,12 +1,11 @@
-import fcntl
 import http.client
 import os
 import re
+import sqlite3
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import closing
 
 import jsonschema
 import pytest
@@ -105,18 +104,18 @@ def test_health_follows_the_database_and_tells_strangers_nothing():
         assert postgres.PASSWORD not in server.log()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc/locks")
 def test_a_swamped_server_turns_away_what_has_queued_too_long(own_server, where):
     secret = own_server.token()
 
     def join(number):
         return own_server.request("POST", "/v1/commands/join", secret, where | {"id": f"t{number}"})
 
-    with ThreadPoolExecutor(60) as pool, open(f"{own_server.location}.locks/turnstile") as turnstile:
-        fcntl.flock(turnstile, fcntl.LOCK_EX)
-        answers = [pool.submit(join, 0)]
-        until(lambda: re.search(rf"-> FLOCK +\w+ +WRITE +{own_server.process.pid} ", Path("/proc/locks").read_text()))
-        answers += [pool.submit(join, number) for number in range(1, 60)]
+    with ThreadPoolExecutor(60) as pool, closing(sqlite3.connect(own_server.location)) as another_program:
+        another_program.execute("BEGIN IMMEDIATE")
+        answers = []
+        for number in range(60):  # Spread out, so that the first is stuck in the store when the last arrive.
+            answers.append(pool.submit(join, number))
+            time.sleep(0.02)
         time.sleep(QUEUE_SECONDS_MAX * 2)  # Here the time itself is the condition.
     statuses = [answer.result().status for answer in answers]
     assert set(statuses) == {200, 503}

@@ -20,7 +20,7 @@ def minutes_ago(minutes):
 
 
 def test_metrics_count_every_client_of_the_store_once(own_server):
-    apply, where = own_server.database.apply, {"repo": "acme/shop", "group": 'de"ploy\n'}
+    apply, where = own_server.database.apply, {"repo": "acme/shop", "group": 'de"\nploy'}
     with minutes_ago(10):
         for name in ("first", "second", "third"):
             apply(Join(id=name, **where, lease=86400, request_id=name))

@@ -30,10 +30,12 @@ def on_ticket(
 
 
 @router.post("/group/{deed}")
-def on_group(access: SignedIn, form: Form, deed: Literal["hold", "resume"], repo: str, group: str) -> Response:
+def on_group(
+    access: SignedIn, form: Form, deed: Literal["hold", "resume"], repo: str, group: str, by: str = ""
+) -> Response:
     if deed == "hold":
         seconds = parse_duration(form["for"]) if "for" in form else None
         access.apply(commands.Hold(repo=repo, group=group, actor="", reason=form.get("reason", ""), seconds=seconds))
     else:
-        access.apply(commands.Resume(repo=repo, group=group, actor="", by=form.get("by", "")))
+        access.apply(commands.Resume(repo=repo, group=group, actor="", by=by))
     return go_back(form)

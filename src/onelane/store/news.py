@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from onelane.groups.draft import Archive, Draft
 from onelane.groups.group import Group
-from onelane.groups.obstacle import obstacle
-from onelane.groups.start import next_to_start
+from onelane.groups.start import is_held_back, next_to_start
 
 
 def has_news(group: Group, ticket_id: str, changes: int, obstacle_kind: str | None) -> bool:
@@ -16,5 +15,7 @@ def has_news(group: Group, ticket_id: str, changes: int, obstacle_kind: str | No
         return True
     if ticket.follows:
         return ticket.follows not in draft.live
-    in_the_way = obstacle(group, ticket, 0)
-    return next_to_start(draft) is ticket or (in_the_way.kind if in_the_way else None) != obstacle_kind
+    if not ticket.queued:
+        return False
+    # Only its turn and a hold can come to a waiter with no new line in its history.
+    return next_to_start(draft) is ticket or is_held_back(draft, ticket) != (obstacle_kind == "hold")
