@@ -56,6 +56,9 @@ def play(text):
         (PUSHES + "outputs: {deploy.yml: {version: 1}}", "2:11: 'deploy.yml' stands for a whole workflow"),
         (PUSHES + "dispatches: {deploy.yml: deploy.yml}", "2:14: 'deploy.yml' stands for a whole workflow"),
         (PUSHES + "vars: {regoin: eu}", "2:8: .*did you mean 'REGION'"),
+        ("events: [{on: push, tag: ''}]", "1:26: 'tag' cannot be empty"),
+        ("events: [{on: issue_comment, payload: {coment: {}}}]", "1:40: .*did you mean 'comment'"),
+        ("events: [{on: pull_request, payload: {pull_request: {drfat: true}}}]", "1:54: .*did you mean 'draft'"),
         (PUSHES + "repository: shop", "2:13: 'repository' must be OWNER/NAME"),
         (
             "events: [{on: push}, {id: x, cancel: 1/deploy.yml}]\nexpect: {x/deploy.yml: none}",

@@ -4,6 +4,7 @@ import pytest
 
 from onelane.simulate.preview import events_of
 from onelane.simulate.result import simulate
+from onelane.workflow.source import SourceError
 from tests.support.workflows import project
 
 PUSH = {"id": "a", "on": "push"}
@@ -63,3 +64,15 @@ def test_a_filter_beside_its_twin_fails_the_run():
     repository = project(ci="on: {push: {branches: [main], branches-ignore: [x]}}\njobs: {j: {}}")
     (run,) = simulate(repository, {"events": [PUSH]}).runs
     assert (run.status, "cannot have both 'branches' and 'branches-ignore'" in run.reason) == ("failure", True)
+
+
+def test_a_dispatch_without_a_type_has_an_unknown_one():
+    text = "on: {repository_dispatch: {types: [ship]}}\nconcurrency: ${{ github.event.action }}\njobs: {j: {}}"
+    result = simulate(project(ci=text), {"events": [{"on": "repository_dispatch"}]})
+    assert (result.runs[0].status, result.tickets[0].group) == ("success", "«github.event.action»")
+
+
+def test_workflows_that_all_follow_each_other_are_refused():
+    text = "on: {push: , workflow_run: {workflows: ['**']}}\njobs: {j: {}}"
+    with pytest.raises(SourceError, match="more than the limit of 1,000 further runs"):
+        simulate(project(**dict.fromkeys("abcdefgh", text)), {"events": [PUSH]})

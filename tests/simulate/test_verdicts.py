@@ -116,3 +116,19 @@ def test_any_file_can_be_named(name):
     repository = project(**{name: "on: push\njobs: {test: {strategy: {matrix: {n: [1]}}}}"})
     expect = {f"a/{name}.yml": "success", f"a/{name}.yml/test (1)": "success", f"a/{name}.yml#2": "none"}
     assert problems(repository, [A], expect=expect) == []
+
+
+@pytest.mark.parametrize(
+    ("key", "note"),
+    [
+        ("<<: {concurrency: g}", "GitHub has no merge keys"),
+        ("concurency: g", "did you mean 'concurrency'"),
+        ("Concurrency: g", "did you mean 'concurrency'"),
+        ("timeout_minutes: 1", "did you mean 'timeout-minutes'"),
+        ("need: x", "did you mean 'needs'"),
+    ],
+)
+def test_a_key_that_was_meant_to_schedule_is_noted(key, note):
+    repository = project(ci=f"on: push\njobs: {{test: {{{key}, env: {{}}, cancel-timeout-minutes: 1}}}}")
+    ((place, text),) = simulate(repository, {"events": [A]}).notes
+    assert (place, note in text) == (".github/workflows/ci.yml:2:15", True)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 DURATION_DEFAULT = 60.0
 JOBS_MAX = 1_000_000
 RERUNS_MAX = 50
+FOLLOWERS_MAX = 1000  # Of one event: workflows that follow or dispatch each other multiply.
 CHAIN_MAX = 3  # GitHub follows `workflow_run` this many levels.
 
 
@@ -82,6 +83,10 @@ class Simulation:
         **identity: Any,
     ) -> RunRecord:
         if not identity:
+            event_id = key.partition("/")[0]
+            if parent and self._count(("followers", event_id)) > FOLLOWERS_MAX:
+                problem = f"this event leads to more than the limit of {FOLLOWERS_MAX:,} further runs"
+                raise self.scenario.ids[event_id].node.error(problem)
             identity = {"run_id": self._count("runs"), "run_number": self._count(workflow)}
             key += f"#{ordinal}" if (ordinal := self._count(key)) > 1 else ""
         machine = Run(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from onelane.simulate.slips import verify_payload
 from onelane.text import suggestion
 from onelane.workflow.expressions.values import to_text
 from onelane.workflow.payloads import EVENTS_WITH_OWN_REF, NO_COMMIT, EventFacts, make_event, merge
@@ -29,6 +30,7 @@ _STATE_AFTER: dict[str, dict[str, Any]] = {
 
 class History:
     def __init__(self, project: Project, repo: str | None = None) -> None:
+        self.project = project
         self.repo = repo or project.repo
         self.default_branch = project.settings.default_branch
         self.default_ref = f"refs/heads/{self.default_branch}"
@@ -64,6 +66,8 @@ class History:
         elif given:
             facts.sha = facts.head_sha = given
         self.commits[happening.id] = facts.head_sha
+        if happening.payload:
+            verify_payload(happening.members["payload"], make_event(facts, payload).payload, self.project)
         return make_event(facts, merge(payload, happening.payload), happening.paths)
 
     def dispatched(self, dispatch: Dispatch, parent: Event) -> Event:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from onelane.simulate.engine import Simulation
 from onelane.simulate.scenario import Scenario
+from onelane.simulate.slips import stray_environments, stray_keys
 from onelane.simulate.unknowns import assumptions_of, guesses_at_repository
 from onelane.text import suggestion
 from onelane.workflow.node import Node
@@ -68,16 +69,14 @@ class Result:
 
     @cached_property
     def notes(self) -> list[tuple[str, str]]:
-        """What did nothing, of the scenario's entries and the settings' environments, and why."""
-        project = self.scenario.project
-        used = {job.leg.environment.casefold(): job.leg.environment for job in self.jobs if job.leg.environment}
-        strays = [
-            (f"environment '{each.name}'", f"no workflow names it{suggestion(each.name, used.values())}")
-            for each in project.settings.environments
-            if (name := each.name.casefold()) not in used
-            and not any(name in source.text.casefold() for source in project.sources.values())
+        """What did nothing, in the scenario, the workflows and the settings, and why."""
+        legs = [leg for run in self.runs for leg in run.machine.legs]
+        workflows = dict.fromkeys([run.workflow for run in self.runs] + [leg.frame.workflow for leg in legs])
+        return [
+            *self._notes,
+            *(note for workflow in workflows for note in stray_keys(workflow)),
+            *stray_environments(self.scenario.project, {leg.environment for leg in legs if leg.environment}),
         ]
-        return self._notes + strays
 
     @cached_property
     def verdicts(self) -> list[Verdict]:

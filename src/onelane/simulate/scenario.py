@@ -69,6 +69,9 @@ class Happening:
         if self.name not in EVENTS:
             raise members["on"].error(f"there is no event '{self.name}'{suggestion(self.name, EVENTS)}")
         self._verify_action(scenario)
+        for key in ("ref", "tag", "head", "base"):
+            if self.texts.get(key) == "":
+                raise members[key].error(f"'{key}' cannot be empty")
         if "ref" in members and "tag" in members:
             raise members["tag"].error("give 'ref' or 'tag', not both")
         self.workflow = scenario.triggered(members["workflow"], self.name) if "workflow" in members else None

@@ -28,7 +28,7 @@ class Event:
     ) -> None:
         self.name = name
         self.payload = payload
-        self.action = to_text(payload.get("action"))
+        self.action = "" if isinstance(payload.get("action"), Unknown) else to_text(payload.get("action"))
         self.ref = ref
         self.sha = sha
         self.paths = paths

@@ -219,6 +219,11 @@ def _on_pull_request(key: str) -> Callable[[EventFacts], Payload]:
     return lambda facts: {"pull_request": _pull_request_object(facts), **_objects(key)(facts)}
 
 
+def _repository_dispatch(facts: EventFacts) -> Payload:
+    action = facts.action or facts.unshown("action", "", True)
+    return {"action": action, "branch": facts.default_branch, "client_payload": {}}
+
+
 def _dispatch(facts: EventFacts) -> Payload:
     return {"ref": facts.ref, "inputs": facts.inputs}
 
@@ -241,7 +246,7 @@ EVENTS: dict[str, tuple[str | None, Callable[[EventFacts], Payload]]] = {
     "workflow_run": ("completed", _workflow_run),
     "workflow_dispatch": (None, _dispatch),
     "workflow_call": (None, _dispatch),
-    "repository_dispatch": (None, lambda facts: {"branch": facts.default_branch, "client_payload": {}}),
+    "repository_dispatch": (None, _repository_dispatch),
     "schedule": (None, lambda facts: {}),
     "release": ("published", _release),
     "create": (None, _ref_event),
