@@ -29,7 +29,8 @@ def interrupted(*steps, settings="", name="work", **keys):
         "flyctl deploy --remote-only",
         "pixi run deploy-latest",
         "aws s3 sync dist s3://site",
-        "azure/webapps-deploy@v3",
+        "SamKirkland/FTP-Deploy-Action@v4",
+        "{uses: goreleaser/goreleaser-action@v6, with: {args: --clean}}",
         "{uses: ./.github/actions/deploy}",
         "{uses: nick-fields/retry@v3, with: {command: kubectl apply -f app.yml}}",
         "{run: helm upgrade app . --dry-run=false}",
@@ -56,6 +57,14 @@ def test_a_deploy(step):
         "mkdir deploy",
         "gh release create v1 --draft",
         "changesets/action@v1",
+        "flyctl deploy --build-only --push",
+        "{uses: goreleaser/goreleaser-action@v6, with: {args: check}}",
+        "{uses: goreleaser/goreleaser-action@v6, with: {install-only: true}}",
+        "{uses: cloudflare/wrangler-action@v3, with: {command: pages deploy dist}}",
+        "{uses: pulumi/actions@v6, with: {command: preview}}",
+        "rsync -a --delete dist/ out/",
+        "gsutil rsync gs://inputs .",
+        "git push origin main",
         '{run: "[ -n $FORK ] && MODE=--dryrun; aws s3 sync $MODE dist s3://site"}',
         "aws s3 sync s3://inputs .",
         "EnricoMi/publish-unit-test-result-action@v2",
@@ -73,6 +82,18 @@ def test_a_rig_for_tests_is_no_deploy():
     assert not interrupted("helm/kind-action@v1", "helm upgrade --install app .")
     assert not interrupted("alembic upgrade head", services="{db: {image: postgres}}")
     assert not interrupted("terraform apply", "make check", "terraform destroy")
+    assert not interrupted("prisma migrate deploy", name="playwright")
+    assert not interrupted("docker compose up -d", "pnpm run db:migrate")
+
+
+@pytest.mark.parametrize("step", ["azure/webapps-deploy@v3", "acme/deploy@v1", "gcloud run deploy api"])
+def test_a_rollout_that_a_platform_carries_out_is_harmed_only_as_one_step_of_several(step):
+    assert not interrupted(step)
+    assert interrupted(step, "aws ecs update-service --service worker")
+
+
+def test_a_job_that_only_starts_the_deploy_elsewhere_is_not_interrupted():
+    assert not interrupted("gh workflow run ship.yml -R acme/ops", name="deploy", environment="live")
 
 
 def test_an_environment_counts_with_a_job_named_for_it_but_not_for_secrets_alone():

@@ -155,6 +155,30 @@ QUIET = {
             "{push: {branches: [main]}, pull_request: {paths: [.github/workflows/soak.yml]}}", TEST, group="soak"
         )
     },
+    "a person starts a release again": {
+        "out": workflow("workflow_dispatch", job("out", "npm publish"), group=PER_REF, cancel="true")
+    },
+    "a small part's deploy, which seldom runs": {"cd": workflow("{push: {branches: [main], paths: [hook/**]}}", SHIP)},
+    "a merge that would have to meet two manual runs": {
+        "out": workflow(
+            "{workflow_dispatch: , pull_request: {types: [closed]}}",
+            job("out", "npm publish", if_="github.event_name == 'workflow_dispatch'"),
+            group="out",
+        )
+    },
+    "schedules at different times": {
+        "night": workflow(
+            "{schedule: [{cron: '0 3 * * *'}, {cron: '0 9 * * *'}]}",
+            *(job(f"at{hour}", "make", if_=f"github.event.schedule == '0 {hour} * * *'") for hour in (3, 9)),
+            group="night",
+            cancel="true",
+        )
+    },
+    "the newest dispatched version wins": {
+        "bump": workflow(
+            "repository_dispatch", job("bump", "./bump.sh ${{ github.event.client_payload.version }}"), group="bump"
+        )
+    },
     "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
 }
 

@@ -315,6 +315,23 @@ FOUND = {
             for name in "ab"
         },
     ),
+    **{
+        f"a part's deploy {why}": (
+            "unguarded-target",
+            "warning",
+            {"cd": workflow("{push: {branches: [main], paths: [api/**]}}", step, group=group)},
+        )
+        for why, step, group in [
+            ("of state", job("ship", "tofu apply"), None),
+            ("to production", job("ship", "./deploy.sh", environment="production"), None),
+            ("whose group fails it", SHIP, "${{ github.head_ref || github.run_id }}"),
+        ]
+    },
+    "a manual run again, over a state's lock": (
+        "interrupts-deploy",
+        "warning",
+        {"tf": workflow("workflow_dispatch", job("apply", "tofu apply"), group="tf", cancel="true")},
+    ),
     "a manual deploy alone": ("unguarded-target", "note", {"ship": workflow("workflow_dispatch", SHIP)}),
     "a plan and its apply": (
         "split-lock",

@@ -56,7 +56,7 @@ class Clash:
     @cached_property
     def lost(self) -> list[Task]:
         """The victim's jobs that the newcomer's run does not stand in for, deploys first."""
-        victim, newcomer = self.victim, self.newcomer
+        victim = self.victim
         if self.is_repeat or (self.same_workflow and self.outdates):
             return []
         # Beside a deploy, a script that is merely named `publish` makes the image for it.
@@ -65,13 +65,22 @@ class Clash:
         if victim.deploys and not undone:
             return []  # The other jobs lead up to a deploy that is done anyway.
         if self.same_subject and victim.occasion.kind != QUEUE and not self.other_inputs:
-            done = {task.job for task in newcomer.plan.tasks}
-            rest = [task for task in victim.tasks if task.job not in done and not work.is_minor(task.job)]
+            rest = [task for task in victim.tasks if not self._repeats(task) and not work.is_minor(task.job)]
         elif self.same_subject or not self.same_workflow or self._is_about_its_subject():
             rest = victim.tasks
         else:
             rest = []
         return [*undone, *rest]
+
+    def _repeats(self, task: Task) -> bool:
+        """A job that two workflows call does the same for both only if they give it the same inputs."""
+        either_way = self.same_workflow or not task.leg.frame.caller
+        return any(
+            either_way
+            or not each.leg.frame.caller
+            or str(each.leg.contexts["inputs"]) == str(task.leg.contexts["inputs"])
+            for each in self.newcomer.plan.tasks_by_job.get(task.job, ())
+        )
 
     def _redoes(self, deploy: Deploy) -> bool:
         """A later deploy makes up for one of the same thing to the same place, but no version makes up for another."""

@@ -30,20 +30,23 @@ _COMMANDS = {
         helmfile sync, aws cloudformation deploy, az deployment group create, az deployment sub create, azd up,
         azd provision, flyway migrate, liquibase update, alembic upgrade, prisma migrate deploy, rails db:migrate,
         rake db:migrate, manage.py migrate, artisan migrate, dotnet ef database update, supabase db push,
-        atlas migrate apply, sqitch deploy, dbmate up, knex migrate:latest, kamal deploy""",
+        atlas migrate apply, sqitch deploy, dbmate up, knex migrate:latest, kamal deploy, migrate up, goose up,
+        sqlx migrate run, diesel migration run, drizzle-kit migrate, sequelize db:migrate, typeorm migration:run,
+        npm db:migrate, pnpm db:migrate, yarn db:migrate, mix ecto.migrate, flask db upgrade""",
     (DEPLOY, ""): """kubectl apply, kubectl set image, kubectl rollout restart, kubectl rollout undo, oc apply,
         argocd app sync, ansible-playbook, aws s3 sync, aws ecs update-service, aws lambda update-function-code,
         aws deploy create-deployment, gcloud run deploy, gcloud app deploy, gcloud functions deploy, az webapp deploy,
         az containerapp update, docker stack deploy, cf push, heroku container:release, railway up, nomad job run,
-        cap production deploy, cap staging deploy""",
-    (SITE, _PAGES_BRANCH): "mike deploy, mkdocs gh-deploy, ghp-import, gh-pages, docusaurus deploy",
+        cap production deploy, cap staging deploy, git push heroku, git push dokku, gsutil rsync, gcloud storage rsync,
+        az storage blob upload-batch, rsync""",
+    (SITE, _PAGES_BRANCH): "mike deploy, mkdocs gh-deploy, ghp-import, gh-pages, docusaurus deploy, git push",
     (SITE, ""): "netlify deploy, vercel deploy, wrangler deploy, wrangler pages deploy, surge",
     (PUBLISH, ""): """npm publish, pnpm publish, yarn publish, yarn npm publish, bun publish, lerna publish,
         changeset publish, semantic-release, release-it, jsr publish, deno publish, twine upload, uv publish,
         poetry publish, hatch publish, flit publish, pdm publish, maturin publish, maturin upload, cargo publish,
         gem push, nuget push, dotnet nuget push, mvn deploy, mvnw deploy, mvn release:perform, helm push,
         goreleaser release, gh release create, vsce publish, ovsx publish, pod trunk push,
-        dart pub publish, mix hex.publish, sam publish""",
+        dart pub publish, mix hex.publish, sam publish, multi-semantic-release""",
     (TEARDOWN, ""): """terraform destroy, tofu destroy, terragrunt destroy, pulumi destroy, cdk destroy, sst remove,
         serverless remove, helm uninstall, helm delete, helmfile destroy, azd down""",
     (NONE, ""): "pnpm deploy, pkg-pr-new",
@@ -59,10 +62,10 @@ _ACTIONS = {
     (SITE, _PAGES): "actions/deploy-pages",
     (SITE, _PAGES_BRANCH): """peaceiris/actions-gh-pages, jamesives/github-pages-deploy-action,
         crazy-max/ghaction-github-pages""",
-    (SITE, ""): """nwtgck/actions-netlify, amondnet/vercel-action, cloudflare/pages-action, cloudflare/wrangler-action,
+    (SITE, ""): """nwtgck/actions-netlify, amondnet/vercel-action, cloudflare/pages-action,
         firebaseextended/action-hosting-deploy, azure/static-web-apps-deploy""",
     (PUBLISH, ""): """pypa/gh-action-pypi-publish, js-devtools/npm-publish, softprops/action-gh-release,
-        ncipollo/release-action, actions/create-release, goreleaser/goreleaser-action, changesets/action,
+        ncipollo/release-action, actions/create-release, changesets/action,
         helm/chart-releaser-action, cycjimmy/semantic-release-action, rubygems/release-gem,
         python-semantic-release/python-semantic-release""",
     (TEARDOWN, ""): "dflook/terraform-destroy, dflook/terraform-destroy-workspace, dflook/tofu-destroy",
@@ -70,6 +73,21 @@ _ACTIONS = {
 
 # A site is replaced whole, unless one of these commands or inputs says that only a part of it is.
 PARTS_OF_SITE = ("mike deploy", "destination_dir", "target-folder", "keep_files")
+
+# These hand a rollout to a platform in one request, and then only watch it: stopping them does not stop the rollout.
+# So does a published action of the kind `deploy`, unless its name says that it copies files or runs commands.
+HANDED_OVER = (
+    "aws ecs update-service", "aws lambda update-function-code", "aws deploy create-deployment", "gcloud run deploy",
+    "az containerapp update",
+)  # fmt: skip
+STEPWISE = frozenset(("ftp", "sftp", "sync", "rsync", "ssh", "scp", "helm", "terraform", "cdk"))
+
+# Actions that only run a program: the input that has its arguments, the program, and its default subcommand.
+_FRONTS = {
+    "pulumi/actions": ("command", "pulumi", ""),
+    "cloudflare/wrangler-action": ("command", "wrangler", "deploy"),
+    "goreleaser/goreleaser-action": ("args", "goreleaser", "release"),
+}
 
 # Without one of these inputs, the action only prepares.
 NEEDED_INPUTS = {"changesets/action": ("publish", "publish-script")}
@@ -79,98 +97,20 @@ _VERBS = {
     "destroy": TEARDOWN, "teardown": TEARDOWN, "undeploy": TEARDOWN, "deploy": DEPLOY, "redeploy": DEPLOY,
     "deployer": DEPLOY, "rollback": DEPLOY, "publish": PUBLISH,
 }  # fmt: skip
-_ONLY_ABOUT_IT = frozenset(
-    [
-        "approval",
-        "approve",
-        "await",
-        "build",
-        "can",
-        "check",
-        "checks",
-        "comment",
-        "count",
-        "coverage",
-        "detect",
-        "diff",
-        "dry",
-        "dryrun",
-        "e2e",
-        "gate",
-        "generate",
-        "get",
-        "key",
-        "lint",
-        "local",
-        "list",
-        "monitor",
-        "notes",
-        "notice",
-        "notify",
-        "plan",
-        "pre",
-        "prep",
-        "prepare",
-        "report",
-        "reports",
-        "result",
-        "results",
-        "setup",
-        "should",
-        "show",
-        "smoke",
-        "status",
-        "summary",
-        "test",
-        "tests",
-        "validate",
-        "verify",
-        "wait",
-    ]
-)
-_TASK_RUNNERS = frozenset(
-    [
-        "make",
-        "just",
-        "task",
-        "mise",
-        "rake",
-        "npm",
-        "pnpm",
-        "yarn",
-        "bun",
-        "tox",
-        "nox",
-        "invoke",
-        "gradle",
-        "gradlew",
-        "sbt",
-        "turbo",
-        "nx",
-    ]
-)
-_TAKES_NO_SUBCOMMAND = frozenset(
-    [
-        "echo",
-        "printf",
-        "cd",
-        "pushd",
-        "mkdir",
-        "rm",
-        "cp",
-        "mv",
-        "ls",
-        "cat",
-        "touch",
-        "chmod",
-        "test",
-        "[",
-        "[[",
-        "for",
-        "case",
-        "grep",
-    ]
-)
+_ONLY_ABOUT_IT = frozenset((
+    "approval", "approve", "await", "build", "can", "check", "checks", "comment", "count", "coverage", "detect",
+    "diff", "dry", "dryrun", "e2e", "gate", "generate", "get", "key", "lint", "local", "list", "monitor", "notes",
+    "notice", "notify", "plan", "pre", "prep", "prepare", "report", "reports", "result", "results", "setup", "should",
+    "show", "smoke", "status", "summary", "test", "tests", "validate", "verify", "wait",
+))  # fmt: skip
+_TASK_RUNNERS = frozenset((
+    "make", "just", "task", "mise", "rake", "npm", "pnpm", "yarn", "bun", "tox", "nox", "invoke", "gradle", "gradlew",
+    "sbt", "turbo", "nx",
+))  # fmt: skip
+_TAKES_NO_SUBCOMMAND = frozenset((
+    "echo", "printf", "cd", "pushd", "mkdir", "rm", "cp", "mv", "ls", "cat", "touch", "chmod", "test", "[", "[[",
+    "for", "case", "grep",
+))  # fmt: skip
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+")
 
 
@@ -191,12 +131,14 @@ def words_of(name: str) -> set[str]:
 
 def wrapped_script(step: dict[str, Any]) -> str:
     """The script of an action that only runs one, such as a retry or a cloud's command line."""
-    given = step.get("with")
-    if isinstance(given, dict):
-        for key in ("command", "inlineScript", "run"):
-            if isinstance(script := given.get(key), str):
-                return script
-    return ""
+    given = step["with"] if isinstance(step.get("with"), dict) else {}
+    action = str(step.get("uses")).partition("@")[0].lower()
+    if action in _FRONTS and not given.get("install-only"):
+        key, program, default = _FRONTS[action]
+        lines = str(given.get(key) or "-").splitlines()
+        return "\n".join(f"{program} {default * line.startswith('-')} {line}" for line in lines)
+    keys = ("script",) if "ssh" in action else ("command", "inlineScript", "run")
+    return next((script for key in keys if isinstance(script := given.get(key), str)), "")
 
 
 def guess(name: str, what: str) -> Entry | None:
@@ -225,6 +167,7 @@ class DeployTable:
             self._commands.setdefault(shell.program(words), []).append((shell.operands(words), entry))
             if not any(hint in entry.what for hint in self._hints):
                 self._hints.add(shell.program(words).lower() + " " * bool(shell.operands(words)))
+        self._hints = self._hints - {"git "} | {"git push"}
         self._hinted: dict[str, bool] = {}
 
     def could_match(self, step: dict[str, Any]) -> bool:
@@ -262,6 +205,21 @@ class DeployTable:
         if is_script and not words_of(" ".join(operands[:1])) & (_ONLY_ABOUT_IT - {"test", "build"}):
             return guess(program, words[0])
         return None
+
+
+def writes_out(what: str, words: list[str]) -> bool:
+    """A program that copies also downloads, and fills caches. It deploys where it overwrites something remote."""
+    last = words[-1].lower()
+    if what == "git push":
+        return last.endswith("gh-pages") and not {"-f", "--force"}.isdisjoint(words)
+    if what == "rsync":
+        return ":" in last and any(word.startswith("--delete") for word in words)
+    if what in ("aws s3 sync", "gsutil rsync", "gcloud storage rsync"):
+        places = shell.operands(words)[what.count(" ") + 1 :]
+        return any(
+            place.strip("\"'").startswith(("s3://", "gs://")) and "cache" not in place.lower() for place in places
+        )
+    return True
 
 
 def _entries(table: dict[tuple[str, str], str]) -> list[Entry]:

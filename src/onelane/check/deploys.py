@@ -8,16 +8,21 @@ from functools import cached_property
 from onelane.check import shell, work
 from onelane.check.deploy_table import (
     APPLY,
+    DEPLOY,
+    HANDED_OVER,
     NEEDED_INPUTS,
     NONE,
     PARTS_OF_SITE,
     PUBLISH,
     SITE,
+    STEPWISE,
     TEARDOWN,
     DeployTable,
     Entry,
     guess,
+    words_of,
     wrapped_script,
+    writes_out,
 )
 from onelane.text import suggestion
 from onelane.workflow.expressions.values import Partial, to_text, unknown
@@ -44,6 +49,7 @@ _DRY_FLAGS = (
     "--help",
     "--preview-only",
     "--draft",
+    "--build-only",
 )
 _DRY_NAMES = ("dryrun", "whatif", "planonly", "draft")
 _LOCKS = ("turnstyle", "mutex", "workflow-queue", "github/lock", "branch-deploy", "cancel-workflow")
@@ -109,13 +115,26 @@ class Deploy:
         hidden = any(word.startswith(("$", "«steps", "«env", "«needs")) for word in self._arguments)
         return hidden and "dry" in str(self._leg.job.node.raw).lower()
 
+    @property
+    def is_delegated(self) -> bool:
+        """Whether only a name says that it deploys, and the work is done in a workflow that cannot be seen."""
+        job = self._leg.job
+        return self._step is None and not self.listed and bool(job.uses or work.starts_a_workflow(job))
+
+    @property
+    def is_handed_over(self) -> bool:
+        """Whether a platform carries it out, whatever becomes of the job."""
+        if self._words or not self._step:
+            return self.what in HANDED_OVER
+        return self.kind == DEPLOY and not self.what.startswith(".") and STEPWISE.isdisjoint(words_of(self.what))
+
     def _counts(self) -> bool:
         leg = self._leg
         names = " ".join([leg.frame.workflow.file, leg.path, self.what, *self._words])
         if self.kind == PUBLISH and leg.contexts["github"]["ref_type"] != "tag" and work.is_disposable(names):
             return False
-        if self.what == "aws s3 sync":  # It also downloads, and fills caches.
-            return any(w.startswith("s3://") and "cache" not in w.lower() for w in shell.operands(self._arguments)[3:])
+        if self._words and not writes_out(self.what, self._arguments):
+            return False
         return self.what not in NEEDED_INPUTS or not self._given.keys().isdisjoint(NEEDED_INPUTS[self.what])
 
     @cached_property
@@ -124,7 +143,7 @@ class Deploy:
             return self._leg.job.place
         if not self._words:
             return self._step.node["uses"].place
-        node = self._step.get("run") or self._step.node["with"]
+        node = self._step.get("run") or self._step.get("with") or self._step.node["uses"]
         return node.source.find(" ".join(self._words[:2]), node.place) or node.key_place
 
     @property
@@ -251,8 +270,8 @@ class Deploys:
         if found and work.is_trial(workflow, job):
             keyed = work.has_credentials(workflow, job)
             found = [each for each in found if each.entry.kind in (SITE, PUBLISH) or (keyed and each.entry.says_deploy)]
-        elif not found and job.environment and (entry := guess(job.id, f"the job {job.id}")):
-            # An environment with a job of that name, but not one that only holds secrets or an approval.
+        elif not found and (entry := guess(job.id, f"the job {job.id}")) and (job.environment or work.logs_in(job)):
+            # A job of that name with a host or an environment, but not one that only holds secrets or an approval.
             does_more = any(step.uses or not _only_talks(step.script or "") for step in job.steps)
             found = [_Candidate(entry, None)] if does_more else []
         return [each for each in found if each.entry.kind != NONE]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE, TAG, TOPIC, Occasion, commit_of
-from onelane.check.variants import VARIANTS_MAX, activities, input_values, literals, must_be_given
+from onelane.check.variants import VARIANTS_MAX, activities, input_values, literals, must_be_given, payloads
 from onelane.workflow.filters import example
 from onelane.workflow.payloads import EVENTS
 
@@ -214,9 +214,14 @@ class Occasions:
         return self._by_name[name.lower()]
 
     def _others(self, workflow: Workflow, trigger: Trigger) -> Iterator[Occasion]:
+        sent = trigger.event == "repository_dispatch"
+        things = [*payloads(workflow)] if sent else []
         for action in trigger.types[:VARIANTS_MAX] or (None,):
-            words, spec = f"a {trigger.event} event", {"action": action} if action else {}
-            traits = "repeats" if trigger.event == "repository_dispatch" else ""
-            yield self._make(
-                trigger.event, f"{words} '{action}'" if action else words, (BRANCH, self.trunk), traits, **spec
-            )
+            words = f"a {trigger.event} event" + (f" '{action}'" if action else "")
+            spec: Spec = {"action": action} if action else {}
+            for thing, payload in things:
+                yield self._make(
+                    trigger.event, f"{words} for {thing}", (TOPIC, thing), "repeats", payload=payload, **spec
+                )
+            if not things:
+                yield self._make(trigger.event, words, (BRANCH, self.trunk), "repeats" * sent, **spec)

@@ -98,7 +98,7 @@ class Task:
 
     def is_unsure(self, deploy: Deploy) -> bool:
         """Another repository's workflow is known only by name. A pull request mostly rehearses a deploy."""
-        if (self.job.uses and not deploy.listed) or deploy.may_rehearse:
+        if deploy.is_delegated or deploy.may_rehearse:
             return True
         if self.plan.occasion.kind not in (PULL_REQUEST, QUEUE):
             return False
@@ -132,6 +132,13 @@ class Plan:
     def tasks(self) -> list[Task]:
         self._walk()
         return self._tasks
+
+    @cached_property
+    def tasks_by_job(self) -> dict[Job, list[Task]]:
+        index: dict[Job, list[Task]] = {}
+        for task in self.tasks:
+            index.setdefault(task.job, []).append(task)
+        return index
 
     @cached_property
     def seats(self) -> list[Seat]:

@@ -7,6 +7,7 @@ import re
 from onelane.check import edits
 from onelane.check.finding import Fix
 from onelane.check.occasion import BRANCH, PULL_REQUEST, TAG
+from onelane.check.variants import dispatched_thing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,7 +63,9 @@ def as_expression(template: str) -> str:
 
 def subject_expression(workflow: Workflow) -> str:
     """What tells apart the subjects of all the workflow's triggers."""
-    return " || ".join([*dict.fromkeys(_SUBJECT_OF[on] for on in workflow.triggers if on in _SUBJECT_OF), "github.ref"])
+    subjects = [_SUBJECT_OF[on] for on in workflow.triggers if on in _SUBJECT_OF]
+    subjects += [f"github.event.{field}"] if (field := dispatched_thing(workflow)) else []
+    return " || ".join([*dict.fromkeys(subjects), "github.ref"])
 
 
 def with_own_ref(name: str) -> str:

@@ -9,44 +9,11 @@ _TOKEN = re.compile(
     r"""\#[^\n]*+|([\n;|&()`])|((?:\$\{\{.{0,2000}?\}\}|«[^»]*+»|"(?:[^"\\]|\\.)*+"|'[^']*+'|[^\s;|&()`])++)""",
     re.DOTALL,
 )
-_WRAPPERS = frozenset(
-    [
-        "!",
-        "{",
-        "if",
-        "then",
-        "else",
-        "elif",
-        "do",
-        "while",
-        "until",
-        "time",
-        "sudo",
-        "env",
-        "exec",
-        "command",
-        "nohup",
-        "xargs",
-        "timeout",
-        "retry",
-        "bash",
-        "sh",
-        "source",
-        ".",
-        "pwsh",
-        "python",
-        "python3",
-        "node",
-        "tsx",
-        "ts-node",
-        "ruby",
-        "php",
-        "npx",
-        "bunx",
-        "uvx",
-        "pipx",
-    ]
-)
+_WRAPPERS = frozenset((
+    "!", "{", "if", "then", "else", "elif", "do", "while", "until", "time", "sudo", "env", "exec", "command", "nohup",
+    "xargs", "timeout", "retry", "bash", "sh", "source", ".", "pwsh", "python", "python3", "node", "tsx", "ts-node",
+    "ruby", "php", "npx", "bunx", "uvx", "pipx",
+))  # fmt: skip
 _RUNNERS = frozenset(["uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "bundle", "pnpm", "yarn", "npm"])
 _ASSIGNMENT_OR_DURATION = re.compile(r"\w+=|[0-9.]+[smh]?$")
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from onelane.workflow.triggers import Input
 
 VARIANTS_MAX = 3
+_THINGS = ("service", "app", "application", "package", "component", "environment", "pr", "number")
 _ORDINARY_LABEL = "good first issue"
 
 
@@ -47,6 +48,25 @@ def literals(workflow: Workflow, reference: str, prefix: str = "") -> list[str]:
     found = (re.match(r"\s*(?:[=!]=|,)\s*'([^'\n]{1,100})'", piece) for piece in pieces)
     texts = (match[1].removeprefix(prefix) for match in found if match and match[1].startswith(prefix))
     return [text for text in dict.fromkeys(texts) if text][:VARIANTS_MAX]
+
+
+def dispatched_thing(workflow: Workflow) -> str | None:
+    """The field of a repository_dispatch that says which thing to work on, if the workflow reads one."""
+    fields = re.findall(r"client_payload(?:\.[\w-]+)+", workflow.source.text)
+    return next(
+        (each for each in fields if re.split(r"[._-]", each.lower().removesuffix("_name"))[-1] in _THINGS), None
+    )
+
+
+def payloads(workflow: Workflow) -> Iterator[tuple[str, Spec]]:
+    """Yield the words and payload of a dispatch for each of two things."""
+    if field := dispatched_thing(workflow):
+        *outer, name = field.split(".")
+        for value in "12":
+            payload: Spec = {name: value}
+            for key in reversed(outer):
+                payload = {key: payload}
+            yield f"{name} {value}", payload
 
 
 def must_be_given(declared: Input) -> bool:

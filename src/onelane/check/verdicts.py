@@ -6,7 +6,7 @@ from itertools import chain, product
 
 from onelane.check import work
 from onelane.check.clash import Clash
-from onelane.check.deploy_table import APPLY, PUBLISH, SITE
+from onelane.check.deploy_table import APPLY, SITE
 from onelane.check.finding import NOTE, WARNING
 from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE, TAG
 
@@ -130,9 +130,16 @@ def _can_happen(clash: Clash) -> bool:
         return False  # It comes once, so no third run holds the group.
     if first is second and first.on != "workflow_call":
         return not first.manual
-    if "workflow_call" in (first.on, second.on) or first.on == second.on == "schedule":
+    if first.on == second.on == "schedule":
+        return _coincide(first.spec["cron"], second.spec["cron"])
+    if "workflow_call" in (first.on, second.on):
         return False  # Nothing says that they ever come close together.
     return not (clash.same_subject and (first.closes or second.spec.get("action") == "opened"))
+
+
+def _coincide(first: str, second: str) -> bool:
+    """Whether two schedules plainly have a minute in common."""
+    return all(a == b or "*" in (a, b) for a, b in zip(first.split(), second.split(), strict=False))
 
 
 def _is_cancelled_earlier(clash: Clash) -> bool:
@@ -163,6 +170,8 @@ def _judge_noop(clash: Clash) -> Verdict:
     newcomer, first = clash.newcomer, clash.victim.occasion
     if not newcomer.plan.complete or newcomer.occasion.manual or clash.outdates:
         return None
+    if not clash.stops and (first.manual or (clash.same_subject and first.kind == PULL_REQUEST)):
+        return "cancelled-by-noop", NOTE  # It takes three runs at once, of one person's or one pull request's.
     if clash.deploy:
         return "cancelled-by-noop", WARNING
     superseded = clash.same_subject and newcomer.occasion.moves
@@ -189,12 +198,21 @@ def _gravity_of_interruption(clash: Clash) -> str:
     if any(not seat.cancels for seat in clash.task.seats if clash.victim in seat.outer):
         return WARNING  # Its own group says that it must not be stopped.
     preview = occasion.kind == PULL_REQUEST and clash.same_subject and deploy.kind != APPLY
-    return NOTE if preview or _is_restart(clash) or clash.task.is_unsure(deploy) else WARNING
+    harmless = preview or _is_restart(clash) or _only_watches(clash)
+    return NOTE if harmless or clash.task.is_unsure(deploy) else WARNING
+
+
+def _only_watches(clash: Clash) -> bool:
+    """A single rollout that a platform carries out goes on without the run, and the newcomer's follows it."""
+    steps = {deploy.place: deploy.is_handed_over for _, deploy in clash.victim.deploys}
+    return [*steps.values()] == [True] and not (clash.lost or clash.changes)
 
 
 def _is_restart(clash: Clash) -> bool:
-    """A person starts the same again, in a workflow that is there for tests."""
-    return clash.is_repeat and clash.victim.occasion.manual and "pull_request" in clash.victim.plan.workflow.triggers
+    """A person who starts a run again means to stop the first, but may not think of a lock that this leaves behind."""
+    deploy, triggers = clash.deploy, clash.victim.plan.workflow.triggers
+    locks = deploy and deploy.kind == APPLY and "pull_request" not in triggers
+    return clash.victim.occasion.manual and clash.newcomer.occasion.manual and not locks
 
 
 def _is_overruled(clash: Clash) -> bool:
@@ -235,7 +253,8 @@ def _is_grave_replacement(clash: Clash) -> bool:
         own_group = clash.sharers[0].plan.workflow is clash.sharers[-1].plan.workflow
         urgent = bool(clash.deploy) and work.is_rollback(f"{clash.victim.plan.workflow.file} {clash.task.leg.path}")
         declared = clash.victim.plan.workflow.triggers[first.on].inputs
-        offered = second.manual or any(declared[name].type == "choice" for name in first.inputs)
+        chosen = second.manual and not first.inputs.keys().isdisjoint(second.inputs)
+        offered = chosen or any(declared[name].type == "choice" for name in first.inputs)
         return urgent or (clash.goes_elsewhere and own_group and offered)
     if first is second or first.kind == QUEUE:
         return True
@@ -252,7 +271,7 @@ def _judge_supersession(clash: Clash) -> Verdict:
     """The newest run mostly does all that the older one would have, but not if each handles its own changes."""
     if not (clash.is_repeat and clash.victim.occasion.moves and clash.victim.occasion.kind == BRANCH):
         return None
-    if clash.deploy and clash.deploy.kind != PUBLISH and clash.changes:
+    if clash.deploy and clash.changes:
         return ("interrupts-deploy" if clash.stops else "drops-pending"), WARNING
     policy = clash.victim.block.cancel_in_progress
     meant_for_every_commit = policy is not None and policy.is_dynamic and not clash.deploy

@@ -12,74 +12,28 @@ if TYPE_CHECKING:
     from onelane.workflow.model import Job, Step, Workflow
     from onelane.workflow.source import Place
 
-_TOOLS = frozenset(
-    [
-        "make",
-        "cmake",
-        "ninja",
-        "bazel",
-        "gradle",
-        "gradlew",
-        "mvn",
-        "mvnw",
-        "sbt",
-        "cargo",
-        "go",
-        "dotnet",
-        "msbuild",
-        "xcodebuild",
-        "nix",
-        "pytest",
-        "tox",
-        "nox",
-        "rspec",
-        "rake",
-        "jest",
-        "vitest",
-        "playwright",
-        "cypress",
-        "phpunit",
-        "npm",
-        "pnpm",
-        "yarn",
-        "bun",
-        "docker",
-    ]
-)
-_MINOR = frozenset(
-    [
-        "alert",
-        "annotate",
-        "check-all",
-        "comment",
-        "conclusion",
-        "coverage",
-        "finalize",
-        "finish",
-        "gate",
-        "green",
-        "notice",
-        "notification",
-        "notify",
-        "outcome",
-        "report",
-        "required",
-        "result",
-        "results",
-        "slack",
-        "status",
-        "success",
-        "summarize",
-        "summary",
-    ]
-)
+_TOOLS = frozenset((
+    "make", "cmake", "ninja", "bazel", "gradle", "gradlew", "mvn", "mvnw", "sbt", "cargo", "go", "dotnet", "msbuild",
+    "xcodebuild", "nix", "pytest", "tox", "nox", "rspec", "rake", "jest", "vitest", "playwright", "cypress",
+    "phpunit", "npm", "pnpm", "yarn", "bun", "docker",
+))  # fmt: skip
+_MINOR = frozenset((
+    "alert", "annotate", "check-all", "comment", "conclusion", "coverage", "finalize", "finish", "gate", "green",
+    "notice", "notification", "notify", "outcome", "report", "required", "result", "results", "slack", "status",
+    "success", "summarize", "summary",
+))  # fmt: skip
 _THROWAWAY = (
     "kind-action", "kind create", "kind load", "kind cluster", "make kind", "setup-kind", "minikube", "k3s", "k3d",
     "microk8s", "localstack", "localhost", "sqlite", "pytest", "rspec", "phpunit", "manage.py test", "rails test",
+    "compose up",
 )  # fmt: skip
 _DISPOSABLE = frozenset(
     ["prerelease", "snapshot", "nightly", "canary", "dev", "edge", "preview", "image", "images", "docker", "container"]
 )
+_TRIALS = frozenset((
+    "test", "tests", "e2e", "integration", "benchmark", "bench", "smoke", "lint", "check", "playwright", "cypress",
+    "jest", "vitest",
+))  # fmt: skip
 _SHIPPING = frozenset(("deploy", "apply", "release", "publish"))
 _CHANGES = ("event.before", "event.commits", "HEAD^", "HEAD~1")
 _CHANGE_ACTIONS = ("paths-filter", "changed-files", "changed-dirs", "changed-directories")
@@ -87,7 +41,7 @@ _FRESHNESS = ("--is-ancestor", "ls-remote", "rev-parse origin/", "git/ref/heads"
 
 
 def title(job: Job) -> str:
-    return f"{job.id} {job.node.raw.get('name', '')}"
+    return re.sub(r"\$\{\{.*?\}\}", "", f"{job.id} {job.node.raw.get('name', '')}")
 
 
 def is_heavy(job: Job) -> bool:
@@ -116,6 +70,15 @@ def has_credentials(workflow: Workflow, job: Job) -> bool:
     return any(mark in text.replace("secrets.GITHUB_TOKEN", "") for mark in ("secrets.", "id-token", "self-hosted"))
 
 
+def logs_in(job: Job) -> bool:
+    """Whether it runs commands on another host."""
+    return bool(re.search(r"ssh-action@|ssh-deploy@|\bssh [^|]*@", str(job.node.raw.get("steps"))))
+
+
+def starts_a_workflow(job: Job) -> bool:
+    return bool(re.search(r"-dispatch@|gh workflow run|/dispatches", str(job.node.raw.get("steps"))))
+
+
 def is_minor(job: Job) -> bool:
     """Whether it only tells of other jobs."""
     return bool(job.needs and words_of(title(job)) & _MINOR)
@@ -136,11 +99,11 @@ def is_trial(workflow: Workflow, job: Job) -> bool:
     words, steps = words_of(title(job)), str(job.node.raw.get("steps")).lower()
     if job.environment or words & _SHIPPING:
         return False
-    conditional = job.condition or job.needs or "'if':" in steps
+    conditions = str([step.get("if") for step in job.node.raw.get("steps") or ()])
+    conditional = job.condition or job.needs or re.search(r"github\.|env\.|inputs\.|outputs\.(?!cache)", conditions)
     if {"push", "pull_request"} <= workflow.triggers.keys() and not (conditional or has_credentials(workflow, job)):
         return True  # It does the same for anyone's pull request, and has no key to anything.
-    named = words & {"test", "tests", "e2e", "integration", "benchmark", "bench", "smoke", "lint", "check"}
-    return bool(named or job.get("services")) or any(mark in steps for mark in _THROWAWAY)
+    return bool(words & _TRIALS or job.get("services")) or any(mark in steps for mark in _THROWAWAY)
 
 
 def is_named_for_shipping(job: Job) -> bool:
@@ -154,8 +117,15 @@ def is_disposable(name: str) -> bool:
 
 def makes_a_version(job: Job) -> bool:
     """Whether it builds something for its tag, as against moving one pointer to the newest."""
-    reads_tag = re.search(r"(?i)github[._]ref|tag_name|inputs\.|metadata-action|git describe", str(job.node.raw))
-    return bool(job.uses or (reads_tag and is_heavy(job)))
+    reads_tag = re.search(
+        r"(?i)github[._]ref|tag_name|inputs\.[\w-]*(?:tag|ref)|inputs\.version|metadata-action|git describe",
+        str(job.node.raw),
+    )
+    return bool((job.uses and not is_minor(job)) or (reads_tag and is_heavy(job)))
+
+
+def is_production(environment: str) -> bool:
+    return bool(words_of(environment) & {"prod", "production", "prd", "live"})
 
 
 def is_rollback(name: str) -> bool:
@@ -178,7 +148,8 @@ def reads_changes(job: Job) -> Place | None:
         if step.uses and any(action in step.uses for action in _CHANGE_ACTIONS) and not _has_own_base(step):
             return step.node["uses"].place
     text = str(job.node.raw)
-    mark = next((mark for mark in _CHANGES if mark in text and ("diff" in text or mark.startswith("event"))), None)
+    compares = any(word in text for word in ("diff", "affected", "--filter", "--since"))
+    mark = next((mark for mark in _CHANGES if mark in text and (compares or mark.startswith("event"))), None)
     return job.node.source.find(f"github.{mark}" if mark.startswith("event") else mark, job.place) if mark else None
 
 

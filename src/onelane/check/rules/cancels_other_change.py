@@ -46,6 +46,8 @@ def _fix(clash: Clash) -> Fix:
             name for name in {**first.inputs, **second.inputs} if first.inputs.get(name) != second.inputs.get(name)
         ]
         what, parts = "choice of inputs", [f"github.event.inputs.{name}" for name in clash.other_inputs or names]
+    elif first.on == "schedule":
+        what, parts = "schedule", ["github.event.schedule"]
     elif first.on == "issue_comment":
         what, parts = "comment", ["github.event.comment.id"]
     elif "label" in second.event.payload:

@@ -87,12 +87,25 @@ def _gravity(first: Writer, second: Writer) -> str | None:
         return None  # An output may pick the target.
     if one.manual and two.manual and one.inputs != two.inputs and same_step:
         return None
-    pushed = any(each.moves and each.kind == BRANCH for each in (one, two))
+    pushed = any(_is_busy(*writer) for writer in (first, second))
     forgotten = task.plan.workflow is not other.plan.workflow and bool(task.seats) != bool(other.seats) and deploy.named
     sure = deploy.kind != TEARDOWN and not (task.is_unsure(deploy) or other.is_unsure(rival))
     if deploy.kind == SITE and not deploy.fixed:  # Only the order can go wrong, and that takes a build before it.
         sure &= any(work.is_heavy(each.job) for each in task.plan.tasks)
     return WARNING if (pushed or forgotten) and sure else NOTE
+
+
+def _is_busy(task: Task, deploy: Deploy) -> bool:
+    """Whether runs overlap often, or at a high price.
+
+    Every merge starts a workflow with no `paths`. One with them may run once a month, so there it takes more: state
+    that an overlap damages, a production environment, or a group which shows that the runs were meant to be kept apart.
+    """
+    occasion = task.plan.occasion
+    if not (occasion.moves and occasion.kind == BRANCH):
+        return False
+    narrow = "paths" in task.plan.workflow.triggers[occasion.on].filters
+    return not narrow or deploy.kind == APPLY or bool(task.seats) or work.is_production(deploy.environment or "")
 
 
 def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list[Writer]) -> Finding | None:
