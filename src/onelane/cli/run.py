@@ -16,6 +16,7 @@ from onelane.client import origin
 from onelane.client.claim import Claim
 from onelane.errors import InputError, OnelaneError
 from onelane.groups.commands import Join
+from onelane.groups.limits import validate
 from onelane.groups.ticket import DEFAULT_GRACE, DEFAULT_LEASE, DEFAULT_QUEUE, new_ticket_id
 
 EXAMPLE = """
@@ -90,6 +91,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     argv = _command(arguments)
     request = _request(arguments)
+    validate(request)
     if arguments.result:
         _write(arguments.result, "")  # A wrong path should fail before the work, and an old result never stay.
     with options.open_store(arguments) as store:

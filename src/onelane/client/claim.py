@@ -9,7 +9,7 @@ import time
 
 from onelane.errors import NotFoundError, OnelaneError, StoreError, StoreUnavailableError
 from onelane.groups import commands, lease
-from onelane.groups.limits import TEXT_MAX, validate
+from onelane.groups.limits import TEXT_MAX
 from onelane.groups.ticket import CANCELLED, REFUSED, STOPPING, Ticket, new_ticket_id
 from onelane.process import clock
 
@@ -34,7 +34,6 @@ class Claim:
     """
 
     def __init__(self, store: Store, request: commands.Join) -> None:
-        validate(request)
         self.store = store
         self.channel = store.channel(request.id)
         self.request = request.replace(process=self.channel.process) if self.channel.process else request

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Result = TypeVar("Result")
 
 _TURN_SECONDS = 5
-_PAUSE_MAX = 0.005
+_PAUSE_MIN, _PAUSE_MAX = 0.00005, 0.005
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "is not a onelane store; choose another file with --store",
     sqlite3.SQLITE_CORRUPT: "is corrupt; once nothing runs under it, restore a backup or move it away",
@@ -66,7 +66,7 @@ class Connection:
 
     def _in_turn(self, work: Callable[[], Result]) -> Result:
         """SQLite's own busy handler sleeps so long that it starves writers, so they take turns at a lock of ours."""
-        deadline, pause = time.monotonic() + _TURN_SECONDS, 0.00005
+        deadline, pause = time.monotonic() + _TURN_SECONDS, _PAUSE_MIN
         # Ctrl-Z waits until the turn is over: a writer that stopped in it would stop every group.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
         try:
