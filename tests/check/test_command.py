@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 
 import pytest
 import yaml
@@ -153,3 +154,34 @@ def test_explain_shows_names_policies_sharers_and_cautions(write):
     assert "name CD-«vars.region»" in text
     assert "renaming the workflow splits it in two" in text
     assert text.endswith("4 groups in 3 workflows.")
+
+
+def test_a_file_of_any_name_keeps_its_finding_and_replays(write, tmp_path):
+    names = ["a#b", "c (1)", "d [x]", "e, f%"]
+    root = write(
+        **{
+            name: INTERRUPTED.replace("infra", f"g{n}").replace("apply\n", f"apply {n}\n")
+            for n, name in enumerate(names)
+        }
+    )
+    assert [each["path"] for each in findings(root, "--scenarios", tmp_path / "found")] == [
+        f"{FOLDER}/{name}.yml" for name in names
+    ]
+    assert [onelane("simulate", each, cwd=root).returncode for each in (tmp_path / "found").iterdir()] == [0] * 4
+
+
+@pytest.mark.parametrize(("owner", "jobs"), [("acme", ["apply"]), ("someone", ["apply", "mirror"])])
+def test_a_clone_of_a_fork_is_judged_as_the_repository_that_the_workflows_name(write, tmp_path, owner, jobs):
+    tests = {"apply": "github.repository == 'acme/shop'", "mirror": "github.repository_owner != 'acme'"}
+    root = write(
+        **{
+            name: workflow(MAIN, job(name, f"tofu apply {name}", if_=test), group=name, cancel="true")
+            for name, test in tests.items()
+        }
+    )
+    for words in (["init"], ["remote", "add", "origin", f"https://github.com/{owner}/shop"]):
+        subprocess.run(["git", *words], cwd=root, check=True, capture_output=True)
+    assert [each["path"] for each in findings(root, "--scenarios", tmp_path / "found")] == [
+        f"{FOLDER}/{name}.yml" for name in jobs
+    ]
+    assert onelane("simulate", "found/1-interrupts-deploy.yml", cwd=root).returncode == 0

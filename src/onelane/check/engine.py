@@ -7,7 +7,6 @@ from collections import Counter
 from onelane.check.finding import NOTE, RULES, SEVERITIES
 from onelane.check.ignore import Ignores
 from onelane.check.survey import Survey
-from onelane.workflow.source import SourceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,15 +40,8 @@ def _confirmed(rule: str, suspicions: Iterable[Suspicion]) -> Iterator[Finding]:
         if (
             reported.isdisjoint(suspicion.causes)
             and attempts[kind] <= _ATTEMPTS_MAX
-            and (finding := _confirm(suspicion))
+            and (finding := suspicion.confirm())
         ):
             finding.rule, finding.severity = rule, suspicion.severity
             reported.update(suspicion.causes, finding.covers)
             yield finding
-
-
-def _confirm(suspicion: Suspicion) -> Finding | None:
-    try:
-        return suspicion.confirm()
-    except SourceError:
-        return None  # A scenario cannot name every file, such as one with # in its name, and so nothing is shown.

@@ -222,12 +222,14 @@ class Plan:
             return [progress.contexts]
         strategy = progress.strategy = survey.strategy(job, progress.contexts)
         legs = [*enumerate(strategy.legs)]
-        if legs[2:] and not (self._thorough and survey.asks_for_group(job)):
-            legs = (
-                [legs[0], legs[-1]]
-                if not job.environment or "matrix." not in str(job.environment.raw)
-                else legs[:_ENVIRONMENTS_MAX]
-            )
+        if not (self._thorough and survey.asks_for_group(job)):
+            callee = survey.project.callee(job)
+            if job.environment and "matrix." in str(job.environment.raw):
+                legs = legs[:_ENVIRONMENTS_MAX]
+            elif survey.tools(callee) if callee else survey.deploys.tools(progress.frame.workflow, job):
+                legs = legs[:1] + legs[1:][-1:]
+            else:
+                legs = legs[:1]
         return [{**progress.contexts, "matrix": matrix, "strategy": strategy.context(index)} for index, matrix in legs]
 
     def _begin(self, leg: Leg, seats: tuple[Seat, ...]) -> bool:

@@ -100,7 +100,10 @@ class Stage:
 
     def _scenario(self) -> dict[str, Any]:
         files = list(dict.fromkeys(actor.plan.workflow.file for actor in self.actors))
-        return {"workflows": files, "events": self.events + self.approvals}
+        repo = self.actors[0].plan.survey.project.repo
+        # A replay in a fork must not take the fork's name, for which jobs would skip.
+        name = {"repository": "local/repo" if repo.startswith("local/") else repo}
+        return {**name, "workflows": files, "events": self.events + self.approvals}
 
     def _first_approval(self) -> dict[str, Any] | None:
         given = {each["approve"] for each in self.approvals}

@@ -48,7 +48,8 @@ def load(paths: list[str]) -> tuple[Project, set[str]]:
     if not chosen:
         where = ", ".join(paths) or "this folder"
         raise InputError(f"no workflow found in {where}: give a repository with {WORKFLOWS_FOLDER}, or the files")
-    return load_folder(root, {*chosen, *neighbours} - {*usual}), {relative_path(root, path) for path in chosen}
+    project = load_folder(root, {*chosen, *neighbours} - {*usual}, as_upstream=True)
+    return project, {relative_path(root, path) for path in chosen}
 
 
 def _workflows_in(folder: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from onelane.errors import InputError
 from onelane.workflow.document import BYTES_MAX
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from onelane.repository.git import Git
+
+_NAME_TEST = rb"repository(?:_owner|\.full_name)? *[=!]= *'([\w./-]+)'"
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
@@ -50,19 +53,34 @@ def relative_path(root: str, path: str | os.PathLike[str]) -> str:
     return os.path.relpath(path, root).replace(os.sep, "/")
 
 
-def load_folder(root: str | os.PathLike[str], extra: Iterable[str | os.PathLike[str]] = ()) -> Project:
-    """Load `.github/workflows` under `root`, and the `extra` files wherever they lie."""
+def load_folder(
+    root: str | os.PathLike[str], extra: Iterable[str | os.PathLike[str]] = (), *, as_upstream: bool = False
+) -> Project:
+    """Load `.github/workflows` under `root`, and the `extra` files wherever they lie.
+
+    With `as_upstream`, the remote's name counts only if the workflows test for it. In a fork they test for another, and
+    would seem to skip their jobs.
+    """
     root = os.path.abspath(root)
     paths = [*workflow_files(os.path.join(root, WORKFLOWS_FOLDER)), *extra]
     files = {relative_path(root, path): read_file(path) for path in paths}
     settings_path = os.path.join(root, SETTINGS_PATH)
-    settings = read_file(settings_path) if os.path.isfile(settings_path) else b""
-    if not os.path.exists(os.path.join(root, ".git")):
-        return Project(files, Settings(settings), f"local/{os.path.basename(root)}")
+    in_git = os.path.exists(os.path.join(root, ".git"))
+    settings = Settings(read_file(settings_path) if os.path.isfile(settings_path) else b"", "" if in_git else "main")
+    settings.default_branch = settings.default_branch or _git(root).default_branch()
+    if not as_upstream:
+        return Project(files, settings, _git(root).repo_name() if in_git else f"local/{os.path.basename(root)}")
+    tested = {name.decode().lower() for data in files.values() for name in re.findall(_NAME_TEST, data)}
+    name = _git(root).repo_name() if in_git and tested else ""
+    is_upstream = not tested.isdisjoint((name.lower(), name.lower().partition("/")[0]))
+    return Project(files, settings, name) if is_upstream else Project(files, settings)
+
+
+def _git(root: str) -> Git:
+    """Importing and asking git take a tenth of a check's time, so they wait until an answer is needed."""
     from onelane.repository.git import Git
 
-    git = Git(root)
-    return Project(files, Settings(settings, git.default_branch()), git.repo_name())
+    return Git(root)
 
 
 def load_commit(git: Git, commit: str, extra: Iterable[str] = ()) -> Project:
