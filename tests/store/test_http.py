@@ -1,10 +1,14 @@
 """What is particular to the HTTP store: its credentials, its retries, and the answers of proxies."""
 
+import base64
 import os
+import select
+import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,6 +16,7 @@ import pytest
 from onelane.errors import ForbiddenError, InputError, StoreError, StoreUnavailableError
 from onelane.groups.commands import Join
 from onelane.groups.ticket import new_ticket_id
+from onelane.store.http.address import Address
 from onelane.store.http.store import HttpStore
 from tests.support import program
 from tests.support.server import Server
@@ -27,7 +32,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def proxy():
-    """Gives its `answers` in turn, and the last for ever. None hangs up."""
+    """Gives its `answers` in turn, and the last for ever. None hangs up. Every tunnel leads to its `tunnel_port`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -37,6 +42,16 @@ def proxy():
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()
                 self.wfile.write(answer[1].encode())
+
+        def do_CONNECT(self):
+            stand_in.paths.append(self.path)
+            stand_in.headers = self.headers
+            with socket.create_connection(("127.0.0.1", stand_in.tunnel_port)) as far, suppress(ConnectionError):
+                self.send_response(200)
+                self.end_headers()
+                other = {far: self.connection, self.connection: far}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
 
         def log_message(self, *_):
             pass
@@ -103,20 +118,64 @@ def test_a_bad_token_is_refused_and_not_repeated(proxy, token, error):
     assert proxy.paths == []
 
 
-def test_https_checks_the_certificate_and_a_wait_on_it_can_be_interrupted(tmp_path, monkeypatch):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+@pytest.fixture(scope="module")
+def secure_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("https")
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
     command = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1,DNS:onelane.test", "-out", certificate, "-keyout", key]
     subprocess.run(command, check=True, capture_output=True)
-    with Server(tmp_path / "store.db", "--tls-cert", certificate, "--tls-key", key) as server:
-        with pytest.raises(StoreError, match="cannot be trusted"):
-            server.store().own_repo()
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        store = server.store()
-        seen, channel = store.apply(Join(id="a", repo="acme/shop", group="deploy")), store.channel("a")
-        threading.Timer(0.2, channel.interrupt).start()
-        channel.wait(seen, 3600)
-        assert store.ticket("a").state == "running"
+    with Server(folder / "store.db", "--tls-cert", certificate, "--tls-key", key) as running:
+        running.certificate = str(certificate)
+        yield running
+
+
+def test_https_checks_the_certificate_and_a_wait_on_it_can_be_interrupted(secure_server, monkeypatch):
+    with pytest.raises(StoreError, match="cannot be trusted"):
+        secure_server.store().own_repo()
+    monkeypatch.setenv("SSL_CERT_FILE", secure_server.certificate)
+    store = secure_server.store()
+    seen, channel = store.apply(Join(id="a", repo="acme/shop", group="deploy")), store.channel("a")
+    threading.Timer(0.2, channel.interrupt).start()
+    channel.wait(seen, 3600)
+    assert store.ticket("a").state == "running"
+
+
+@pytest.fixture
+def set_proxy(monkeypatch):
+    for name in ("https_proxy", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    return lambda url: monkeypatch.setenv("HTTPS_PROXY", url)
+
+
+def test_https_goes_through_a_proxy_that_sees_no_token(secure_server, proxy, set_proxy, monkeypatch):
+    proxy.tunnel_port = secure_server.port
+    set_proxy(proxy.url.replace("//", "//ci:p%40ss@"))
+    monkeypatch.setenv("SSL_CERT_FILE", secure_server.certificate)
+    secret = secure_server.token(repos=["acme/shop"])
+    with HttpStore("https://onelane.test", secret) as store:
+        assert store.own_repo() == "acme/shop"
+    assert proxy.paths == ["onelane.test:443"]
+    assert proxy.headers["Proxy-Authorization"] == f"Basic {base64.b64encode(b'ci:p@ss').decode()}"
+    assert secret not in str(proxy.headers)
+    with pytest.raises(StoreError, match="cannot be trusted"):
+        HttpStore("https://other.test", secret).own_repo()
+
+
+@pytest.mark.parametrize("url", ["https://a.direct.test", "https://localhost", "https://[::1]", "http://onelane.test"])
+def test_no_proxy_loopback_and_plain_http_are_direct(url, set_proxy, monkeypatch):
+    set_proxy("127.0.0.1:3128")
+    monkeypatch.setenv("NO_PROXY", "x.test,.direct.test")
+    assert Address("https://onelane.test", "it").connection(1).port == 3128  # Nothing connects here.
+    assert Address(url, "it").connection(1).port in (80, 443)
+
+
+@pytest.mark.parametrize("url", [f"socks5://ci:{SECRET}@127.0.0.1:1", f"http://ci:{SECRET}@127.0.0.1:x", "http://"])
+def test_a_bad_proxy_is_refused_and_not_repeated(url, set_proxy):
+    set_proxy(url)
+    with pytest.raises(InputError, match="HTTPS_PROXY") as raised:
+        Address("https://onelane.test", "it").connection(1)
+    assert SECRET not in str(raised.value)
 
 
 def test_an_early_interruption_ends_just_the_next_wait(proxy, server):

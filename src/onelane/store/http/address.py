@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import http.client
 import ipaddress
 import os
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from onelane.errors import InputError
 
@@ -45,7 +46,30 @@ class Address:
     def connection(self, timeout: float) -> http.client.HTTPConnection:
         """Return a connection that is not open yet. It follows no redirect, which could take a token elsewhere."""
         kind = http.client.HTTPSConnection if self.is_secure else http.client.HTTPConnection
-        return kind(self.host, self.port or kind.default_port, timeout=timeout)
+        port = self.port or kind.default_port
+        if self.is_secure and (proxy := _proxy_for(self.host, port)):
+            proxy_host, proxy_port, headers = proxy
+            tunnel = kind(proxy_host, proxy_port, timeout=timeout)
+            tunnel.set_tunnel(self.host, port, headers)  # TLS runs from end to end, so the proxy sees no token.
+            return tunnel
+        return kind(self.host, port, timeout=timeout)
+
+
+def _proxy_for(host: str, port: int) -> tuple[str, int, dict[str, str]] | None:
+    """Return the host and port of the proxy that the environment names, and the headers that sign in to it."""
+    url = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
+    if not url or is_loopback(host):
+        return None
+    from urllib.request import proxy_bypass
+
+    if proxy_bypass(f"{host}:{port}"):
+        return None
+    login, _, place = url.strip().removeprefix("http://").rpartition("@")
+    if "://" in url.strip().removeprefix("http://"):
+        raise InputError("HTTPS_PROXY must start with http://; to connect directly, add the server to NO_PROXY")
+    proxy = Address(f"http://{place}", "HTTPS_PROXY")
+    basic = base64.b64encode(os.fsencode(unquote(login))).decode()
+    return proxy.host, proxy.port or 80, {"Proxy-Authorization": f"Basic {basic}"} if login else {}
 
 
 def is_one_word(text: str) -> bool:
