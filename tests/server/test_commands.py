@@ -20,13 +20,14 @@ def test_a_token_is_shown_once_works_and_can_be_revoked(own_server, monkeypatch)
     secret = created.stdout.strip()
     remote = os.environ | {"ONELANE_STORE": own_server.url, "ONELANE_TOKEN": f"{secret}\n"}
     assert onelane("run", "-g", "deploy", "--", "printenv", "ONELANE_REPO", env=remote).stdout == "acme/shop\n"
+    assert own_server.location in created.stderr  # A token made in the wrong store is the commonest slip.
 
     table, listing = onelane("token", "list").stdout, onelane("token", "list", "--json").stdout
     [token] = json.loads(listing)
     assert (token["role"], token["state"], token["expires_at"] - token["created_at"]) == ("run", "active", 90 * 86400)
     assert table.splitlines()[1].split()[:4] == [token["id"], "[red]ci", "run", "acme/shop"]
 
-    assert onelane("token", "revoke", token["id"]).returncode == 0
+    assert onelane("token", "revoke", f"{token['id']}\r\n").returncode == 0
     refused = onelane("run", "-g", "deploy", "--", "echo", "ran", env=remote)
     assert (refused.returncode, refused.stdout) == (125, "")
     assert "the token is revoked" in refused.stderr

@@ -52,10 +52,11 @@ def main(arguments: argparse.Namespace) -> int:
     database = open_database(arguments)
     if arguments.action == "create":
         token, secret = tokens.create(database, arguments.subject, arguments.role, arguments.repo, arguments.expires)
-        say(f"token {token.id} lets {token.actor} {token.role} in {', '.join(token.repos)}; it is shown only this once")
+        rights = f"lets {token.actor} {token.role} in {', '.join(token.repos)}"
+        say(f"token {token.id} {rights}, on a server of {database.location}; it is shown only this once")
         print(secret)
     elif arguments.action == "revoke":
-        token = tokens.revoke(database, arguments.subject)
+        token = tokens.revoke(database, arguments.subject.strip())
         say(f"token {token.id} of {token.actor} is revoked")
     elif arguments.json:
         print(json.dumps([*map(_public, database.tokens())], indent=2))
