@@ -256,6 +256,38 @@ class TestOutages:
             proxy.heal()
             assert {woken.get(timeout=60) for _ in range(2)} == {first.id, second.id}
 
+    def test_a_listener_keeps_a_channel_over_a_renewal_and_then_lets_it_go(
+        self, store, connect, url, proxy, monkeypatch
+    ):
+        holder, waiter, other = (join(store) for _ in range(3))
+        woken = queue.SimpleQueue()
+
+        def times_sent(verb, ticket):
+            return b"".join(proxy.requests).count(f'{verb} "onelane {ticket.id}"'.encode())
+
+        monkeypatch.setattr("onelane.store.postgres.listener._LINGER_SECONDS", 3600)
+        with contextlib.closing(connect(proxy.before(url)).listener(woken.put)) as listener:
+            listener.subscribe(waiter.id)
+            until(lambda: times_sent("LISTEN", waiter))
+            listener.unsubscribe(waiter.id)
+            listener.subscribe(other.id)
+            until(lambda: times_sent("LISTEN", other))
+            assert not times_sent("UNLISTEN", waiter)
+
+            listener.subscribe(waiter.id)
+            listener.unsubscribe(other.id)
+            monkeypatch.setattr("onelane.store.postgres.listener._LINGER_SECONDS", 0)
+            listener.subscribe(holder.id)
+            until(lambda: times_sent("UNLISTEN", other))
+            finish(store, holder)
+            until(lambda: woken.get(timeout=60) == waiter.id)
+
+    def test_a_group_can_be_read_in_the_midst_of_a_decision(self, store, meanwhile):
+        holder, seen = join(store), []
+        meanwhile(lambda: seen.extend(store.group(holder).tickets))
+        waiter = join(store)
+        assert (seen, store.group(holder).tickets) == ([holder], [holder, waiter])
+
     def test_nothing_remembered_survives_a_restore(self, connect):
         with Postgres() as server:
             url = server.fresh_database()

@@ -5,7 +5,6 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
-from starlette.concurrency import run_in_threadpool
 
 from onelane.durations import SECONDS_MAX
 from onelane.errors import InputError
@@ -15,7 +14,7 @@ from onelane.groups.limits import INTEGER_MAX
 from onelane.groups.machine import Reply
 from onelane.groups.ticket import FINAL_STATES, LIVE_STATES, Ticket
 from onelane.server.access import least_role
-from onelane.server.auth import Authorized
+from onelane.server.auth import Authorize, Authorized
 from onelane.server.models import STRICT, Name, reply_model, request_model
 from onelane.server.waiters import Waiters
 from onelane.store.base import HistoryQuery, Snapshot
@@ -54,8 +53,8 @@ def _list_of(model: Any) -> Any:
 
 
 def _add_command(kind: type[Command]) -> None:
-    def apply(access: Authorized, body: BaseModel) -> Response:
-        return JSONResponse(access.apply(kind.from_json(body.model_dump(exclude_unset=True))).to_json())
+    def apply(authorize: Authorize, body: BaseModel) -> Response:
+        return JSONResponse(authorize().apply(kind.from_json(body.model_dump(exclude_unset=True))).to_json())
 
     apply.__annotations__["body"] = request_model(kind)
     name = command_name(kind)
@@ -75,7 +74,7 @@ for _kind in get_args(Command):
 @router.get("/tickets/{ticket_id}/wait", tags=["Commands"])
 async def wait(
     request: Request,
-    access: Authorized,
+    authorize: Authorize,
     ticket_id: str,
     changes: Annotated[int, Query(ge=0, description="The length of `ticket.changes` in your last reply.")],
     obstacle: Annotated[str | None, Query(description="`obstacle.kind` in your last reply, if it had one.")] = None,
@@ -83,8 +82,7 @@ async def wait(
 ) -> News:
     """Return when your ticket may have news, or after the time-out. It renews and starts nothing: poll next."""
     waiters: Waiters = request.app.state.waiters
-    ticket = await run_in_threadpool(access.own_ticket, ticket_id)
-    return News(news=await waiters.wait(request, ticket, changes, obstacle, timeout))
+    return News(news=await waiters.wait(request, lambda: authorize().own_ticket(ticket_id), changes, obstacle, timeout))
 
 
 @router.get("/whoami", tags=["Reads"])

@@ -1,7 +1,8 @@
 """From a request's credential to what its caller may reach."""
 
 import time
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -44,13 +45,11 @@ def session_caller(database: Database, session: str) -> Caller:
     return Caller(actor=token.actor, role=token.role, repos=repos, owner=f"token:{token.id}")
 
 
-async def _now() -> float:
-    return time.monotonic()
+async def _deferred(request: Request, _described: Annotated[object, Depends(_BEARER)]) -> Callable[[], Access]:
+    return partial(_from_header, request, time.monotonic())
 
 
-def _from_header(
-    request: Request, queued_at: Annotated[float, Depends(_now)], _described: Annotated[object, Depends(_BEARER)]
-) -> Access:
+def _from_header(request: Request, queued_at: float) -> Access:
     # This is a request's first turn on a thread. Work whose client will have given up must not pile up behind it.
     if time.monotonic() > queued_at + QUEUE_SECONDS_MAX:
         raise StoreUnavailableError("the server is too busy")
@@ -66,4 +65,12 @@ def _from_header(
     return Access(database, verifier.caller(secret))
 
 
-Authorized = Annotated[Access, Depends(_from_header)]
+# For the routes of a renewal, which call it on the thread that does their work: each turn on a thread costs much CPU.
+Authorize = Annotated[Callable[[], Access], Depends(_deferred)]
+
+
+def _authorized(authorize: Authorize) -> Access:
+    return authorize()
+
+
+Authorized = Annotated[Access, Depends(_authorized)]

@@ -1,6 +1,8 @@
 """Long polls. Each waiter is one task on the event loop, and all of them share the store's one listener."""
 
 import asyncio
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
@@ -14,6 +16,7 @@ from onelane.store.news import has_news
 class Waiters:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._mutex = threading.Lock()  # A bell is hung up on a worker's thread, and rung on the event loop.
         self._waiting: dict[str, set[asyncio.Event]] = {}
         self._is_closing = False
 
@@ -31,35 +34,53 @@ class Waiters:
     def dismiss(self) -> None:
         """End every wait, now and from now on, so that a server that is stopping need not wait for them."""
         self._is_closing = True
-        for ticket_id in self._waiting:
+        with self._mutex:
+            ticket_ids = [*self._waiting]
+        for ticket_id in ticket_ids:
             self._wake(ticket_id)
 
     def close(self) -> None:
         self._listener.close()
 
     def _wake(self, ticket_id: str) -> None:
-        for bell in self._waiting.get(ticket_id, ()):
-            bell.set()
+        with self._mutex:
+            for bell in self._waiting.get(ticket_id, ()):
+                bell.set()
 
-    async def wait(self, request: Request, ticket: Ticket, changes: int, obstacle: str | None, timeout: float) -> bool:
+    def _subscribe(self, ticket: Ticket, bell: asyncio.Event) -> Ticket:
+        self._listener.subscribe(ticket.id)
+        with self._mutex:
+            self._waiting.setdefault(ticket.id, set()).add(bell)
+        return ticket
+
+    def _unsubscribe(self, ticket: Ticket, bell: asyncio.Event) -> None:
+        self._listener.unsubscribe(ticket.id)
+        with self._mutex:
+            self._waiting[ticket.id].remove(bell)
+            if not self._waiting[ticket.id]:
+                del self._waiting[ticket.id]
+
+    async def wait(
+        self, request: Request, own_ticket: Callable[[], Ticket], changes: int, obstacle: str | None, timeout: float
+    ) -> bool:
         """Say whether the ticket has news. It changes nothing: only the client's own poll may start a ticket."""
-        bell, is_subscribed = asyncio.Event(), False
-        self._waiting.setdefault(ticket.id, set()).add(bell)
+        bell = asyncio.Event()
+        ticket: Ticket | None = None
         time_is_up = asyncio.create_task(_until_hang_up(request, timeout))
         time_is_up.add_done_callback(lambda _: bell.set())
 
         def look() -> bool:
             # Subscribed first, so whatever happened since the client's poll is either seen here or rung later.
-            nonlocal is_subscribed
-            if not is_subscribed:
-                self._listener.subscribe(ticket.id)
-                is_subscribed = True
+            nonlocal ticket
+            ticket = ticket or self._subscribe(own_ticket(), bell)
+            if self._is_closing:
+                return True
             if not ticket.live:
                 return len(ticket.changes) != changes
             return has_news(self._database.group(ticket), ticket.id, changes, obstacle)
 
         try:
-            while not self._is_closing and not await run_in_threadpool(look):
+            while not await run_in_threadpool(look):
                 await bell.wait()
                 bell.clear()
                 if time_is_up.done():
@@ -67,11 +88,8 @@ class Waiters:
             return True
         finally:
             time_is_up.cancel()
-            if is_subscribed:
-                self._listener.unsubscribe(ticket.id)
-            self._waiting[ticket.id].remove(bell)
-            if not self._waiting[ticket.id]:
-                del self._waiting[ticket.id]
+            if ticket:
+                self._unsubscribe(ticket, bell)
 
 
 async def _until_hang_up(request: Request, timeout: float) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from onelane.store.postgres.ear import Ear
 from onelane.store.postgres.pool import Pool
 
 _RECONNECT_SECONDS = 0.5
+_LINGER_SECONDS = 5.0  # A waiter is back as soon as it has renewed, so its channel is kept that long.
 
 
 class PostgresListener(Listener):
@@ -20,6 +22,7 @@ class PostgresListener(Listener):
     def __init__(self, pool: Pool, on_wake: Callable[[str], None]) -> None:
         self._ear, self._on_wake = Ear(pool), on_wake
         self._subscriptions: Counter[str] = Counter()
+        self._left_at: dict[str, float] = {}
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._listen, name="onelane-listener", daemon=True)
@@ -27,15 +30,18 @@ class PostgresListener(Listener):
 
     def subscribe(self, ticket_id: str) -> None:
         with self._changed:
+            is_new = ticket_id not in self._subscriptions
             self._subscriptions[ticket_id] += 1
+            self._left_at.pop(ticket_id, None)
             self._changed.notify()
-        self._ear.ring()
+        if is_new:
+            self._ear.ring()
 
     def unsubscribe(self, ticket_id: str) -> None:
         with self._changed:
             self._subscriptions[ticket_id] -= 1
             if self._subscriptions[ticket_id] <= 0:
-                del self._subscriptions[ticket_id]
+                self._left_at[ticket_id] = time.monotonic()
 
     def close(self) -> None:
         with self._changed:
@@ -56,5 +62,8 @@ class PostgresListener(Listener):
 
     def _await_subscriptions(self) -> set[str]:
         with self._changed:
+            long_ago = time.monotonic() - _LINGER_SECONDS
+            for ticket_id in [each for each, left_at in self._left_at.items() if left_at < long_ago]:
+                del self._left_at[ticket_id], self._subscriptions[ticket_id]
             self._changed.wait_for(lambda: self._subscriptions or self._closed.is_set())
             return set() if self._closed.is_set() else set(self._subscriptions)

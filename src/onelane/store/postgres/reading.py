@@ -66,29 +66,50 @@ class Memory:
         if self.undisturbed < (1 if isinstance(command, commands.Finish) else 2) or elapsed > _RECALL_SECONDS:
             return None
         tickets: Found = {command.id: None} if isinstance(command, commands.Join) else {}
-        return Reading(wire, self, then + elapsed, tickets, {})
+        return Reading(wire, self.id, self.version, then + elapsed, tickets, {})
 
     def read(self, wire: Wire, address: Addressed, preamble: str = "") -> Reading:
+        reading = self._load(wire, address, self.version, preamble)
+        self._keep(reading.version)
+        return reading
+
+    def glance(self, wire: Wire, address: Addressed) -> Group:
+        """Read without the mutex, so that a server's long polls neither wait for its writes nor hold them up."""
         known = self.version
+        version = self._load(wire, address, known, "").version
+        if self.mutex.acquire(blocking=False):
+            if self.version is known:
+                self._keep(version)
+            self.mutex.release()
+        return version.group
+
+    def _keep(self, version: Version) -> None:
+        if version.group is not self.version.group:
+            self.undisturbed = 0
+        self.version = version
+
+    def _load(self, wire: Wire, address: Addressed, known: Version, preamble: str) -> Reading:
         ticket_id, request_id = _likely_lookups(address, known.group)
         [row] = wire.run(preamble + _LOAD, self.id, address.key[0], known.epoch, known.revision, ticket_id, request_id)
         format_version, epoch, now, revision, body, order, changed, ticket, attempt, environments = row
         schema.require_known(wire, int(format_version))
         if revision is None:
-            known, self.undisturbed = Version(Group(repo=address.repo, group=address.group), epoch), 0
+            known = Version(Group(repo=address.repo, group=address.group), epoch)
         elif (epoch, int(revision)) != (known.epoch, known.revision):
             order = known.order if order is None else order
             group = assemble(wire, address.group, body, order, known.group.tickets, changed)
-            known, self.undisturbed = Version(group, epoch, int(revision), order), 0
-        self.version = known._replace(environments=environments or "")
-        return Reading(wire, self, float(now), {ticket_id: ticket}, {request_id: attempt})
+            known = Version(group, epoch, int(revision), order)
+        version = known._replace(environments=environments or "")
+        return Reading(wire, self.id, version, float(now), {ticket_id: ticket}, {request_id: attempt})
 
 
 class Reading(Archive):
-    def __init__(self, wire: Wire, memory: Memory, now: float, tickets: Found, attempts: Found) -> None:
+    def __init__(
+        self, wire: Wire, group_id: str, version: Version, now: float, tickets: Found, attempts: Found
+    ) -> None:
         self._wire, self._tickets, self._attempts = wire, tickets, attempts
         self._environments: list[Environment] | None = None
-        self.group_id, self.version, self.now = memory.id, memory.version, now
+        self.group_id, self.version, self.now = group_id, version, now
 
     def ticket(self, ticket_id: str) -> Ticket | None:
         if ticket_id not in self._tickets:

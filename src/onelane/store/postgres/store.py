@@ -20,7 +20,7 @@ from onelane.store.postgres.address import Address
 from onelane.store.postgres.channel import PostgresChannel, Switchboard
 from onelane.store.postgres.decision import decide
 from onelane.store.postgres.listener import PostgresListener
-from onelane.store.postgres.pool import Pool, Result
+from onelane.store.postgres.pool import Pool
 from onelane.store.postgres.reading import FIND_TICKET, Memory, assemble, row_id
 from onelane.store.postgres.wire import Rows, Wire
 
@@ -42,19 +42,16 @@ class PostgresStore(Database):
 
     def apply(self, command: commands.Command) -> machine.Reply:
         validate(command)
-        return self._with_group(command, lambda wire, memory: decide(wire, memory, command))
-
-    def group(self, address: Addressed) -> Group:
-        return self._with_group(address, lambda wire, memory: memory.read(wire, address).version.group)
-
-    def _with_group(self, address: Addressed, work: Callable[[Wire, Memory], Result]) -> Result:
-        memory, deadline = self._memory(address.key), time.monotonic() + self._pool.patience
+        memory, deadline = self._memory(command.key), time.monotonic() + self._pool.patience
         if not memory.mutex.acquire(timeout=self._pool.patience):
             raise self._pool.address.unavailable("it did not answer in time")
         try:
-            return self._pool.call(lambda wire: work(wire, memory), deadline=deadline)
+            return self._pool.call(lambda wire: decide(wire, memory, command), deadline=deadline)
         finally:
             memory.mutex.release()
+
+    def group(self, address: Addressed) -> Group:
+        return self._pool.call(lambda wire: self._memory(address.key).glance(wire, address))
 
     def channel(self, ticket_id: str) -> Channel:
         return PostgresChannel(self._switchboard, ticket_id)
