@@ -1,8 +1,8 @@
 """The memory of one server while 2,000 clients wait in one queue: `python -m bench.waiters [sqlite|postgres] [LEASE]`.
 
-Each waiter has its own connection, and waits and renews as the real client does. They all wait for 20 seconds, and
-then each takes its turn. Their lease is an hour: under the default of a minute, the renewals of so long a queue take
-more CPU than a small machine has. They share one thread, to leave the server its core. It needs Linux, for /proc.
+Each waiter has its own connection, and waits and renews as the real client does. They all wait for a minute, and
+then each takes its turn. A waiter that loses its lease does not count as one that ran. They share one thread, to leave
+the server its core. It needs Linux, for /proc.
 """
 
 import asyncio
@@ -17,18 +17,22 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from onelane.groups.commands import Finish, Join
-from onelane.groups.ticket import new_ticket_id
+from onelane.groups.lease import renew_after
+from onelane.groups.ticket import DEFAULT_LEASE, Ticket, new_ticket_id
 from onelane.store.http.wire import WAIT_MAX
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 
 WHERE = {"repo": "bench/waiters", "group": "deploy"}
-_ROUND_SECONDS = 20
-_SECONDS_MAX = 300
+_ARRIVAL_SECONDS, _ROUND_SECONDS = 45, 60
+_SECONDS_MAX = 600
 
 
-def measure(store="postgres", lease=3600, waiters=2000):
-    """Return the server's `peak_mb`, its `threads` and `core_share` while so many are `waiting`, and how many `ran`."""
+def measure(store="postgres", lease=DEFAULT_LEASE, waiters=2000):
+    """Return the server's `peak_mb`, its `threads` and `core_share` while so many are `waiting`.
+
+    `ran` is how many then had their turn, all within `drain_seconds`.
+    """
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 16), hard))
     with ExitStack() as stack:
@@ -49,7 +53,7 @@ async def _load(server, lease, waiters):
         for _ in range(waiters):
             joined = asyncio.Event()
             turns.append(tasks.create_task(_take_a_turn(server.port, token, joined, lease=lease, queue=waiters)))
-            await asyncio.gather(joined.wait(), asyncio.sleep(_ROUND_SECONDS / waiters))
+            await asyncio.gather(joined.wait(), asyncio.sleep(_ARRIVAL_SECONDS / waiters))
         before = _cpu_seconds(pid)
         await asyncio.sleep(_ROUND_SECONDS)
         figures = {
@@ -60,7 +64,9 @@ async def _load(server, lease, waiters):
         }
         print(f"while all wait: {figures}", file=sys.stderr)
         server.database.apply(Finish(**WHERE, ticket="first", state="succeeded"))
-    return figures | {"ran": sum(turn.result() for turn in turns), "peak_mb": _peak_mb(pid)}
+        released_at = time.monotonic()
+    ran = {"ran": sum(turn.result() for turn in turns), "drain_seconds": round(time.monotonic() - released_at)}
+    return figures | ran | {"peak_mb": _peak_mb(pid)}
 
 
 async def _take_a_turn(port, token, joined, *, lease, queue):
@@ -84,11 +90,13 @@ async def _take_a_turn(port, token, joined, *, lease, queue):
         reply = await call("commands/join", id=ticket, lease=lease, queue=queue)
         joined.set()
         while reply["obstacle"]:
-            renew_at = time.monotonic() + lease / 3
+            renew_at = time.monotonic() + renew_after(Ticket.from_json(reply["ticket"]), reply["now"])
             while (left := min(renew_at - time.monotonic(), WAIT_MAX)) > 0:
                 if (await call(f"tickets/{ticket}/wait?changes=1&obstacle=queue&timeout={left}"))["news"]:
                     break
             reply = await call("commands/poll", ticket=ticket)
+        if reply["ticket"]["state"] != "running":
+            return False
         return (await call("commands/finish", ticket=ticket, state="succeeded"))["ticket"]["state"] == "succeeded"
 
 

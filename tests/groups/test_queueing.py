@@ -1,6 +1,7 @@
 import pytest
 
 from onelane.errors import ConflictError, InputError, NotFoundError
+from onelane.groups import lease
 from onelane.groups.commands import Abandon, Cancel, Hold, Resume
 
 
@@ -198,6 +199,18 @@ def test_a_lease_outlasts_the_clients_own_stop_and_grace(world):
     assert world.poll("b").state == "pending"
     world.now += 5
     assert (world.poll("b").state, world["a"].state) == ("running", "unknown")
+
+
+def test_a_waiter_far_back_renews_less_often_and_still_outlasts_an_outage_of_a_lease(world):
+    world.join("holder", process=None, lease_never=True)
+    for number in range(lease.FRONT - 1):
+        world.join(f"w{number}")
+    near, far = (world.join(name, process=None, lease=60) for name in ("near", "far"))
+    assert [lease.renew_after(each, world.now) for each in (near, far)] == pytest.approx([20, 48])
+    world.now += 48 + 60
+    far = world.poll("far")
+    assert (far.state, world["near"].cause) == ("pending", "lease-lost")
+    assert lease.renew_after(far, world.now) == pytest.approx(20)
 
 
 def test_lease_never_binds_only_a_holder(world):

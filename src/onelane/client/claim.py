@@ -144,7 +144,8 @@ class Claim:
         return pause if self.ticket.expires_at is None else min(pause, self._renew_at() - clock.now())
 
     def _renew_at(self) -> float:
-        return self._sent_at + lease.renewal_interval(self.request)
+        assert self._reply is not None
+        return self._sent_at + lease.renew_after(self.ticket, self._reply.now)
 
     def give_up(self, cause: str = "withdrawn", reason: str = "its client gave up") -> None:
         """Make `acquire` leave the queue. It may still return a started ticket, which then needs `finish`."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from onelane.errors import NotFoundError
 from onelane.groups.group import Attempt, Group
 from onelane.groups.ticket import FINAL_STATES, TRANSITIONS, Change, Ticket
@@ -53,6 +55,10 @@ class Draft:
 
     def first_waiter(self) -> Ticket | None:
         return next((ticket for ticket in self.live.values() if ticket.queued), None)
+
+    def is_behind(self, waiter: Ticket, count: int) -> bool:
+        """Say whether at least so many are ahead of a waiter in the queue."""
+        return waiter.id not in islice((ticket.id for ticket in self.live.values() if ticket.queued), count)
 
     def find(self, ticket_id: str) -> Ticket | None:
         return self.live.get(ticket_id) or self.changed.get(ticket_id) or self.archive.ticket(ticket_id)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from onelane.groups.ticket import Request, Ticket
 
+FRONT = 100  # Waiters behind so many others are given longer, or renewals would be most of a long queue's work.
+
 
 def renewal_interval(request: Request) -> float:
     return request.lease / 3
@@ -14,9 +16,19 @@ def stop_after(request: Request) -> float:
     return request.lease + renewal_interval(request)
 
 
-def expiry(ticket: Ticket, now: float) -> float | None:
+def expiry(ticket: Ticket, now: float, *, far_back: bool = False) -> float | None:
     """Return when the store may declare a ticket dead that it heard from now."""
     if ticket.process is not None or (ticket.lease_never and ticket.started):
         return None
     margin = max(ticket.lease / 12, 1.0)
+    if far_back:
+        return now + ticket.lease * 0.8 + ticket.lease + margin
     return now + stop_after(ticket) + (ticket.grace if ticket.started else 0) + margin
+
+
+def renew_after(ticket: Ticket, now: float) -> float:
+    """Seconds from sending a call that was answered `now` until the next renewal. A whole lease is left after it."""
+    usual = expiry(ticket, now)
+    if ticket.started or usual is None or ticket.expires_at is None:
+        return renewal_interval(ticket)
+    return renewal_interval(ticket) + max(ticket.expires_at - usual, 0)

@@ -10,7 +10,7 @@ from onelane.groups.group import Group
 from onelane.groups.limits import check_policy
 from onelane.groups.obstacle import Obstacle, obstacle
 from onelane.groups.record import Record
-from onelane.groups.start import next_to_start, take_turn
+from onelane.groups.start import is_next, next_to_start, take_turn
 from onelane.groups.ticket import PENDING, WAITING, Ticket
 
 TYPE_CHECKING = False
@@ -134,13 +134,13 @@ def _poll(draft: Draft, ticket: Ticket) -> Ticket:
     elif ticket.follows is not None:
         if ticket.follows not in draft.live:
             ticket = arrive(draft, ticket)
-    elif ticket.queued and next_to_start(draft) is ticket:
+    elif is_next(draft, ticket):
         ticket = take_turn(draft, ticket)
     return _renew(draft, ticket)
 
 
 def _renew(draft: Draft, ticket: Ticket) -> Ticket:
-    expires_at = lease.expiry(ticket, draft.now)
+    expires_at = lease.expiry(ticket, draft.now, far_back=ticket.queued and draft.is_behind(ticket, lease.FRONT))
     if not ticket.live or expires_at == ticket.expires_at:
         return ticket
     if expires_at is not None and ticket.expires_at is not None:

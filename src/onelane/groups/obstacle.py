@@ -31,19 +31,28 @@ def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
         return Obstacle(kind="gate", text=f"it {ticket.reason}{advice}", until=ticket.gate_due_at)
 
     hold = None if ticket.urgent else group.hold
-    holders, queue = group.holders, group.queue
-    place = [waiter.id for waiter in queue].index(ticket.id)
-    behind = [queue[place - 1]] if place else holders
+    holders, ahead = group.holders, _ahead_of(group, ticket)
+    behind = ahead[-1:] or holders
     deadlines = [each.expires_at for each in behind] + [hold.until if hold else None]
     return Obstacle(
         kind="hold" if hold else "queue",
-        text=describe(ticket, hold, holders, queue[0] if place else None, now),
-        place=place + 1,
+        text=describe(ticket, hold, holders, ahead[0] if ahead else None, now),
+        place=len(ahead) + 1,
         holders=[holder.id for holder in holders],
         trouble=next((holder.survivors for holder in holders if holder.survivors), None),
         behind=[each.id for each in behind],
         until=min((deadline for deadline in deadlines if deadline is not None), default=None),
     )
+
+
+def _ahead_of(group: Group, ticket: Ticket) -> list[Ticket]:
+    ahead = []
+    for other in group.tickets:
+        if other.id == ticket.id:
+            break
+        if other.queued:
+            ahead.append(other)
+    return ahead
 
 
 def describe(ticket: Ticket, hold: Freeze | None, holders: list[Ticket], first: Ticket | None, now: float) -> str:

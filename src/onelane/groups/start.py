@@ -21,6 +21,11 @@ def next_to_start(draft: Draft) -> Ticket | None:
     return first
 
 
+def is_next(draft: Draft, ticket: Ticket) -> bool:
+    """Far back in a long queue, this answers without a search for the holders."""
+    return draft.first_waiter() is ticket and next_to_start(draft) is ticket
+
+
 def take_turn(draft: Draft, ticket: Ticket) -> Ticket:
     """Start a ticket that has room, after testing it once more: much may have changed while it waited."""
     if ending := admission.objection(draft, ticket) or gate.objection(draft, ticket):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onelane.groups.draft import Archive, Draft
 from onelane.groups.group import Group
-from onelane.groups.start import is_held_back, next_to_start
+from onelane.groups.start import is_held_back, is_next
 
 
 def has_news(group: Group, ticket_id: str, changes: int, obstacle_kind: str | None) -> bool:
@@ -18,4 +18,4 @@ def has_news(group: Group, ticket_id: str, changes: int, obstacle_kind: str | No
     if not ticket.queued:
         return False
     # Only its turn and a hold can come to a waiter with no new line in its history.
-    return next_to_start(draft) is ticket or is_held_back(draft, ticket) != (obstacle_kind == "hold")
+    return is_next(draft, ticket) or is_held_back(draft, ticket) != (obstacle_kind == "hold")
