@@ -179,6 +179,10 @@ QUIET = {
             "repository_dispatch", job("bump", "./bump.sh ${{ github.event.client_payload.version }}"), group="bump"
         )
     },
+    "a deploy after runs that take turns": {
+        "ci": workflow(MAIN, TEST, name="CI", group="ci"),
+        "cd": workflow("{workflow_run: {workflows: [CI], types: [completed]}}", SHIP),
+    },
     "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
 }
 

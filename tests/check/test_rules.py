@@ -409,6 +409,11 @@ def test_no_fix_asks_for_a_queue_that_the_server_lacks():
     assert "queue" not in str([edit.lines for edit in assert_found(project, "unguarded-target").fix.edits])
 
 
+def test_a_filter_beside_its_opposite_is_refused():
+    project = repository(cd=workflow("{push: {branches: [main], branches-ignore: [old]}}", SHIP))
+    assert [(each.rule, each.severity) for each in check(project)] == [("invalid", "error")]
+
+
 def test_a_broken_file_does_not_hide_the_others():
     project = repository(broken="on: [push\n", missing=workflow(MAIN, call("x", "gone")), cd=workflow(MAIN, SHIP))
     assert [(each.rule, each.place.path.rpartition("/")[2]) for each in check(project)] == [

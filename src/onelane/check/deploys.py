@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from onelane.check import shell, work
 from onelane.check.deploy_table import (
@@ -129,13 +129,21 @@ class Deploy:
         return self.kind == DEPLOY and not self.what.startswith(".") and STEPWISE.isdisjoint(words_of(self.what))
 
     def _counts(self) -> bool:
-        leg = self._leg
-        names = " ".join([leg.frame.workflow.file, leg.path, self.what, *self._words])
-        if self.kind == PUBLISH and leg.contexts["github"]["ref_type"] != "tag" and work.is_disposable(names):
+        if self.kind == PUBLISH and self._leg.contexts["github"]["ref_type"] != "tag" and self._is_rolling():
             return False
         if self._words and not writes_out(self.what, self._arguments):
             return False
         return self.what not in NEEDED_INPUTS or not self._given.keys().isdisjoint(NEEDED_INPUTS[self.what])
+
+    def _is_rolling(self) -> bool:
+        """Whether the next build makes this one obsolete: by its name, or since it has the same tag each time."""
+        leg, given = self._leg, _raw_mapping(self._owner.get("with"))
+        tag = given.get("tag_name") or given.get("tag")
+        if self._words[:3] == ["gh", "release", "create"]:
+            tag = next(iter(self._words[3:]), None)
+        names = [leg.frame.workflow.file, leg.path, self.what, *self._words, str(given.get("publish", ""))]
+        constant = isinstance(tag, str) and tag.isalpha() and "release" in self.what
+        return constant or given.get("prerelease") is True or work.is_disposable(" ".join(names))
 
     @cached_property
     def place(self) -> Place:
@@ -310,6 +318,7 @@ def _is_dry_flag(word: str) -> bool:
     return (flag in _DRY_FLAGS and value not in ("false", "none")) or "test.pypi" in word or word == "testpypi"
 
 
+@cache
 def _is_dry_name(name: str) -> bool:
     return name.lower().replace("_", "").replace("-", "") in _DRY_NAMES
 

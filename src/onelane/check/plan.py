@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _JOBS_MAX = 4000  # Calls of calls can multiply without bound.
 _ENVIRONMENTS_MAX = 8
+_WHOLE_LEG = r"(?i)\{\{ *(?:toJSON\(matrix\)|strategy\.job-index) *\}\}"
 _VARYING_UNKNOWN = re.compile(r"«(?!(?:vars\.|github\.repository|github\.event\.repository\.)[\w.]*»)")
 
 
@@ -222,7 +223,7 @@ class Plan:
             return [progress.contexts]
         strategy = progress.strategy = survey.strategy(job, progress.contexts)
         legs = [*enumerate(strategy.legs)]
-        if not (self._thorough and survey.asks_for_group(job)):
+        if not (self._thorough and survey.asks_for_group(job)) or _legs_are_apart(job):
             callee = survey.project.callee(job)
             if job.environment and "matrix." in str(job.environment.raw):
                 legs = legs[:_ENVIRONMENTS_MAX]
@@ -242,6 +243,11 @@ class Plan:
         frame = Frame(callee, {**leg.frame.contexts, "inputs": job_values.call_inputs(leg, callee)}, leg)
         inner = self._sit(callee.concurrency, frame, seats)
         return inner is not None and self._enter(frame, inner, self.doubts[leg.progress])
+
+
+def _legs_are_apart(job: Job) -> bool:
+    """A name with the whole matrix in it, or the leg's number, differs for each leg."""
+    return bool(job.concurrency and not job.callee and re.search(_WHOLE_LEG, str(job.concurrency.group.raw)))
 
 
 def lineage(leg: Leg | None) -> Iterator[Leg]:

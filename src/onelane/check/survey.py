@@ -127,6 +127,7 @@ class Survey:
 
     def _accepted(self, workflow: Workflow) -> bool:
         try:
+            workflow.verify_filters()
             self.project.verify_calls(workflow)
         except SourceError as error:
             self.refused.append(error)

@@ -27,9 +27,10 @@ _THROWAWAY = (
     "microk8s", "localstack", "localhost", "sqlite", "pytest", "rspec", "phpunit", "manage.py test", "rails test",
     "compose up",
 )  # fmt: skip
-_DISPOSABLE = frozenset(
-    ["prerelease", "snapshot", "nightly", "canary", "dev", "edge", "preview", "image", "images", "docker", "container"]
-)
+_DISPOSABLE = frozenset((
+    "prerelease", "preid", "snapshot", "snapshots", "nightly", "canary", "unstable", "experimental", "insiders",
+    "rolling", "continuous", "dev", "edge", "preview", "image", "images", "docker", "container",
+))  # fmt: skip
 _TRIALS = frozenset((
     "test", "tests", "e2e", "integration", "benchmark", "bench", "smoke", "lint", "check", "playwright", "cypress",
     "jest", "vitest",

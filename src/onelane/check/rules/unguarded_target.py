@@ -98,14 +98,29 @@ def _gravity(first: Writer, second: Writer) -> str | None:
 def _is_busy(task: Task, deploy: Deploy) -> bool:
     """Whether runs overlap often, or at a high price.
 
-    Every merge starts a workflow with no `paths`. One with them may run once a month, so there it takes more: state
-    that an overlap damages, a production environment, or a group which shows that the runs were meant to be kept apart.
+    Where they are seldom, it takes more: state that an overlap damages, a production environment, or a group which
+    shows that the runs were meant to be kept apart.
     """
     occasion = task.plan.occasion
     if not (occasion.moves and occasion.kind == BRANCH):
         return False
-    narrow = "paths" in task.plan.workflow.triggers[occasion.on].filters
-    return not narrow or deploy.kind == APPLY or bool(task.seats) or work.is_production(deploy.environment or "")
+    return (
+        not _is_seldom(task.plan)
+        or deploy.kind == APPLY
+        or bool(task.seats)
+        or work.is_production(deploy.environment or "")
+    )
+
+
+def _is_seldom(plan: Plan) -> bool:
+    """A workflow with `paths` may run once a month. One that follows a workflow in a group gets its runs spaced out."""
+    workflow = plan.workflow
+    if plan.occasion.on == "workflow_run":
+        workflow = plan.survey.occasions.named(plan.occasion.event.read("workflow_run.name"))
+        seats = (each.seat for each in plan.survey.plans_of(workflow) if each.occasion.subject == plan.occasion.subject)
+        if workflow in plan.survey.workflows and any(seat and seat.recurs for seat in seats):
+            return True
+    return "push" in workflow.triggers and "paths" in workflow.triggers["push"].filters
 
 
 def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list[Writer]) -> Finding | None:
