@@ -66,6 +66,8 @@ def test_a_deploy(step):
         "gsutil rsync gs://inputs .",
         "git push origin main",
         "yarn publish:unstable",
+        "bun pkg-pr-new publish",
+        "pnpm wrangler deploy",
         "gh release create latest dist/app",
         "{uses: softprops/action-gh-release@v2, with: {tag_name: tip}}",
         "{uses: changesets/action@v1, with: {publish: yarn publish:canary}}",

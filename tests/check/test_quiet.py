@@ -183,6 +183,9 @@ QUIET = {
         "ci": workflow(MAIN, TEST, name="CI", group="ci"),
         "cd": workflow("{workflow_run: {workflows: [CI], types: [completed]}}", SHIP),
     },
+    "another repository's workflow, for each tag": {
+        "pr": workflow(TAGS, "  pr:\n    uses: acme/ci/.github/workflows/prepare.yml@v1\n", group="pr")
+    },
     "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
 }
 

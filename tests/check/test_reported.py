@@ -260,6 +260,11 @@ FAULTS = {
         LONG_QUEUE,
         {"cd": workflow(MAIN, job("ship", "npx nx affected -t deploy --base=HEAD~1"), group="one")},
     ),
+    "a push cancels the upload of the changed sites": (
+        "interrupts-deploy",
+        ("cancel-in-progress: true", "queue: max"),
+        {"cd": workflow(MAIN, job("out", "dorny/paths-filter@v3", "netlify deploy"), group="one", cancel="true")},
+    ),
     "a release of the changed packages": (
         "drops-pending",
         LONG_QUEUE,

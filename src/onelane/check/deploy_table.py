@@ -193,6 +193,9 @@ class DeployTable:
 
     def command(self, words: list[str]) -> Entry | None:
         program, operands = shell.program(words), shell.operands(words)
+        runs_a_tool = program in ("pnpm", "yarn", "bun") and operands[1:] and operands[0] in self._commands
+        if runs_a_tool and (inner := self.command(words[words.index(operands[0]) :])):
+            return inner
         for subcommands, entry in self._commands.get(program, ()):
             if any(operands[at : at + len(subcommands)] == subcommands for at in range(len(operands) + 1)):
                 return entry

@@ -122,7 +122,7 @@ def makes_a_version(job: Job) -> bool:
         r"(?i)github[._]ref|tag_name|inputs\.[\w-]*(?:tag|ref)|inputs\.version|metadata-action|git describe",
         str(job.node.raw),
     )
-    return bool((job.uses and not is_minor(job)) or (reads_tag and is_heavy(job)))
+    return bool(job.uses or reads_tag) and is_heavy(job)
 
 
 def is_production(environment: str) -> bool:

@@ -44,6 +44,8 @@ def _tell(contest: Contest) -> Finding:
         if not seat.cancels
     ]
     message = f"{clash.newcomer_words} stops {deploy.title} half-way"
+    if deploy.kind == SITE:
+        message = f"{clash.newcomer_words} cancels {deploy.title}, and does not deploy its changes"
     return contest.finding(message, labels, _HARM[deploy.kind], _fix(clash))
 
 
