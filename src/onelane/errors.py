@@ -33,4 +33,5 @@ class MissingExtraError(OnelaneError):
     """An optional dependency is not installed."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(f"{feature} needs the '{extra}' extra: in a clone of onelane, run pip install '.[{extra}]'")
+        install = f"pip install '.[{extra}]' in a clone, or install 'onelane[{extra}] @ git+URL'"
+        super().__init__(f"{feature} needs the '{extra}' extra: run {install}")

@@ -33,6 +33,18 @@ def wants_colour() -> bool:
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
 
 
+def paint(text: str, code: str | None, colour: bool) -> str:
+    """Wrap text in an SGR code, such as `1;31`, if colour is on."""
+    return f"\033[{code}m{text}\033[0m" if colour and code and text.strip() else text
+
+
+def terminal_width(widest: int = 120) -> int:
+    """Return the columns to fill on standard output: the terminal's, else $COLUMNS, else 100."""
+    columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
+    given = os.environ.get("COLUMNS", "")
+    return max(min(columns or (int(given) if given.isdecimal() else 100), widest), 40)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return `; did you mean 'x'?` for the closest known word, or nothing."""
     import difflib

@@ -216,6 +216,16 @@ def test_a_gate_records_its_reviews(runs):
     assert [(each["actor"], each["comment"]) for each in approved.record()["reviews"]] == [(os_user(), "looks good")]
 
 
+def test_binding_a_second_group_unbinds_none_and_the_gate_sees_the_checked_out_branch(tmp_path):
+    git(tmp_path, "init -b topic")
+    git(tmp_path, "commit --allow-empty -m first")
+    onelane("environment", "set", "production", "--branch", "main", "--group", "deploy")
+    assert "never been used" in onelane("environment", "set", "production", "--group", "deplyo").stderr
+    assert "not refs/heads/topic" in onelane("run", "-g", "deploy", "true", cwd=tmp_path).stderr
+    git(tmp_path, "checkout -b main")
+    assert run(cwd=tmp_path) == (0, "ran")
+
+
 def test_setting_one_rule_keeps_the_others(runs):
     onelane("environment", "set", "production", "--reviewer", os_user(), "--no-self-review", "--branch", "main")
     onelane("environment", "set", "PRODUCTION", "--expire", "1h")

@@ -38,7 +38,9 @@ def test_streams_and_status_pass_through_in_silence():
 
 
 def test_a_command_gets_its_own_options_and_a_default_sigpipe():
-    assert run("echo", "--queue", "--", "x").stdout == "--queue -- x\n"
+    assert run("--", "echo", "--queue", "--", "x").stdout == "--queue -- x\n"
+    assert run("echo", "--other").stdout == "--other\n"
+    assert "is --queue for onelane or for echo" in run("echo", "--queue", "single").stderr
     assert run("--", "sh", "-c", "yes | head -1").stderr == ""
 
 
@@ -161,6 +163,8 @@ def test_the_result_file(tmp_path):
         (["--store", ""], "store is empty"),
         (["--repo", ""], "repo is empty"),
         (["--store", "redis://x"], "not redis://"),
+        (["--store", "127.0.0.1:8471"], "looks like an address"),
+        (["--store", "deploy@db.example:5432/onelane"], "looks like an address"),
         (["--store", "/"], "is a folder"),
         (["--result", "/nowhere/result"], "No such file"),
         (["--cancel"], "unrecognized arguments"),

@@ -85,6 +85,7 @@ def test_colour_follows_the_terminal_and_no_color(monkeypatch):
 
 @pytest.mark.parametrize("command", [["cancel"], ["abandon"], ["approve"], ["history", "--ticket"]])
 def test_an_unknown_ticket_is_an_error(command):
+    onelane("run", "-g", "a", "true")
     done = onelane(*command, "nothing")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "no ticket nothing" in done.stderr

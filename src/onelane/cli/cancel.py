@@ -14,10 +14,11 @@ EXAMPLE = "onelane cancel 7f3kq9x2m4ab"
 def configure(parser: argparse.ArgumentParser) -> None:
     tickets.add_ticket(parser)
     parser.add_argument("--force", action="store_true", help="skip the grace, the clean-up and always() steps")
+    parser.add_argument("--reason", default="", metavar="TEXT", help="why, for the record")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    before, ticket = tickets.apply_to_ticket(arguments, Cancel, force=arguments.force)
+    before, ticket = tickets.apply_to_ticket(arguments, Cancel, force=arguments.force, comment=arguments.reason)
     if ticket.live:
         say(f"ticket {ticket.id} is stopping; group '{ticket.group}' is free once its work is dead")
     elif before.live:

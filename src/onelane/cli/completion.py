@@ -52,7 +52,8 @@ def _bash(commands: dict[str, list[argparse.Action]]) -> str:
                 cases.append((f'"{name} {action.option_strings[-1]} "*', [*action.choices]))
         cases.append((f'"{name} "*" -"*', [option for action in actions for option in action.option_strings]))
         if words := [word for action in actions if not action.option_strings for word in action.choices or ()]:
-            cases.append((f'"{name} "*', words))
+            first = next(action for action in actions if not action.option_strings)
+            cases.append((f'"{name} {name} "*' if first.choices else f'"{name} "*', words))
     arms = "\n".join(f"            {pattern}) words={shlex.quote(' '.join(words))} ;;" for pattern, words in cases)
     return _BASH % (shlex.quote(" ".join(commands)), arms)
 

@@ -1,6 +1,7 @@
 """Keep an environment's gate: reviewers, a wait timer, and the refs that may deploy.
 
-'set' changes only the rules that you name. A list that you name is replaced whole."""
+'set' changes only the rules that you name. Reviewers, branches and tags are replaced whole; groups are
+added, so that only --clear groups can leave one ungated."""
 
 from __future__ import annotations
 
@@ -36,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--expire", dest="approval_expiry", type=options.duration, metavar="TIME", help="an unanswered approval (30d)")
     add("--branch", dest="branches", action="append", metavar="PATTERN", help="a branch that may deploy; repeatable")
     add("--tag", dest="tags", action="append", metavar="PATTERN", help="a tag that may deploy; repeatable")
-    add("--group", dest="groups", action="append", metavar="GROUP", help="gate every ticket of it; repeatable")
+    add("-g", "--group", dest="groups", action="append", metavar="GROUP", help="gate every ticket of it; repeatable")
     add("--clear", action="append", default=[], choices=_LISTS, help="empty a list")
 
 
@@ -48,6 +49,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(f"'environment {arguments.action}' needs the environment's name")
     if rules and arguments.action != "set":
         raise InputError(f"rules go with 'environment set', not '{arguments.action}'")
+    if any("," in reviewer for reviewer in arguments.reviewers or ()):
+        raise InputError("a reviewer's name has no comma; repeat --reviewer for each")
     with options.open_store(arguments) as store:
         if arguments.action == "show":
             _show(_find(store, settings.configured_repo(arguments.repo), arguments.name), as_json=arguments.json)
@@ -59,8 +62,13 @@ def main(arguments: argparse.Namespace) -> int:
             return 0
         for group in arguments.groups or ():
             origin.resolve_repo(store, arguments.repo, group)  # A gate bound in the wrong repo would guard nothing.
+            if not store.repos_with(group):
+                say(f"group '{group}' has never been used; if that is a typing mistake, the real one is not gated")
         existing = [each for each in store.environments(repo) if each.name.casefold() == arguments.name.casefold()]
-        environment = (existing[0] if existing else Environment(repo=repo, name=arguments.name)).replace(**rules)
+        environment = existing[0] if existing else Environment(repo=repo, name=arguments.name)
+        if arguments.groups and "groups" not in arguments.clear:
+            rules["groups"] = [*dict.fromkeys([*environment.groups, *arguments.groups])]
+        environment = environment.replace(**rules)
         store.put_environment(environment)
     _show([environment], as_json=arguments.json)
     return 0

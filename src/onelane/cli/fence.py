@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 
 from onelane.cli import options
-from onelane.errors import InputError, OnelaneError
+from onelane.errors import InputError
 from onelane.fence.rule import OldTokenError, Pass
 from onelane.groups.ticket import DEFAULT_GRACE
 from onelane.text import say
@@ -35,8 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if sys.platform == "win32":
-        raise OnelaneError("'onelane fence' needs Linux or macOS to be sure that a command has stopped; use WSL")
+    options.require_unix("fence")
     from onelane.fence import file
     from onelane.fence.command import announce_wait, run_locked
 

@@ -8,7 +8,7 @@ import argparse
 import time
 from datetime import datetime
 
-from onelane.cli import options, tickets
+from onelane.cli import options, tables, tickets
 from onelane.durations import format_duration, parse_duration
 from onelane.errors import InputError
 from onelane.groups.obstacle import facts
@@ -75,6 +75,8 @@ def main(arguments: argparse.Namespace) -> int:
     with options.open_store(arguments) as store:
         snapshot = store.snapshot(repo, name)  # It also clears the dead, who would otherwise be shown as running.
         found = [store.require_ticket(arguments.ticket)] if arguments.ticket else store.history(query)
+        if name and not found and name.isalnum() and (ticket := store.ticket(name)):
+            say(f"{name} is a ticket of group '{ticket.group}'; to see it, use --ticket {name}")
     if len(found) == limit and not arguments.limit:
         say(f"these are the newest {limit}; for more, use --limit")
     if arguments.json:
@@ -84,48 +86,48 @@ def main(arguments: argparse.Namespace) -> int:
     if len({ticket.key[0] for ticket in found}) == 1:
         repo = found[0].repo
     only = found[0].group if len({ticket.key for ticket in found}) == 1 else None
-    view: list[RenderableType] = [tickets.whereabouts(store, repo, only)]
+    view: list[RenderableType] = [tables.whereabouts(store, repo, only)]
     if not found:
-        view.append(tickets.text("no tickets"))
+        view.append(tables.text("no tickets"))
     elif arguments.full or arguments.ticket:
-        view += [part for ticket in found for part in (tickets.text(""), *_record(ticket))]
+        view += [part for ticket in found for part in (tables.text(""), *_record(ticket))]
     else:
-        view += [tickets.text(""), _table(found, snapshot.now), tickets.text(""), *_timeline(found, snapshot.now)]
+        view += [tables.text(""), _table(found, snapshot.now), tables.text(""), *_timeline(found, snapshot.now)]
     for group in snapshot.groups if name else ():
         if group.log:
-            view += [tickets.text(""), tickets.text(f"latest changes to {group.group} in {group.repo}", "bold")]
+            view += [tables.text(""), tables.text(f"latest changes to {group.group} in {group.repo}", "bold")]
             view.append(_changes(group.log))
-    tickets.show(view)
+    tables.show(view)
     return 0
 
 
 def _table(found: list[Ticket], now: float) -> RenderableType:
     rows = []
     repos, groups = {ticket.key[0] for ticket in found}, {ticket.key for ticket in found}
-    is_today = tickets.clock_time(found[0].created_at)[:10] == tickets.clock_time(now)[:10]
-    is_narrow = tickets.console().width < 140
+    is_today = tables.clock_time(found[0].created_at)[:10] == tables.clock_time(now)[:10]
+    is_narrow = tables.console().width < 140
     for ticket in found:
         group = f"{ticket.group} in {ticket.repo}" if len(repos) > 1 else ticket.group
         end = ticket.ended_at or now
         words = [group if len(groups) > 1 else "", ", ".join(facts(ticket)), _outcome(ticket)]
         rows.append(
             [
-                tickets.text(ticket.id),
-                tickets.state_text(ticket.state),
-                tickets.text(tickets.clock_time(ticket.created_at)[slice(11, None) if is_today else slice(5, 16)]),
-                tickets.text(format_duration((ticket.started_at or end) - ticket.created_at)),
-                tickets.text("" if ticket.started_at is None else format_duration(end - ticket.started_at)),
-                *map(tickets.text, ["; ".join(filter(None, words))] if is_narrow else words),
+                tables.text(ticket.id),
+                tables.state_text(ticket.state),
+                tables.text(tables.clock_time(ticket.created_at)[slice(11, None) if is_today else slice(5, 16)]),
+                tables.text(format_duration((ticket.started_at or end) - ticket.created_at)),
+                tables.text("" if ticket.started_at is None else format_duration(end - ticket.started_at)),
+                *map(tables.text, ["; ".join(filter(None, words))] if is_narrow else words),
             ]
         )
     headings = ["DETAILS"] if is_narrow else ["GROUP", "WHO", "REASON"]
-    return tickets.table(["TICKET", "STATE", "JOINED", "WAITED", "RAN", *headings], rows, whole=5)
+    return tables.table(["TICKET", "STATE", "JOINED", "WAITED", "RAN", *headings], rows, whole=5)
 
 
 def _outcome(ticket: Ticket) -> str:
     notes = ["rollback"] * ticket.rollback + ["override"] * ticket.override
     if ticket.state not in (SUCCEEDED, RUNNING):
-        notes.append(ticket.reason)
+        notes.append(ticket.reason.partition("; ")[0])  # What follows is advice for that moment.
     return "; ".join([*notes, f"resolved as {ticket.resolution}"] if ticket.resolution else notes)
 
 
@@ -141,7 +143,7 @@ def _timeline(found: list[Ticket], now: float) -> list[Text]:
         for lane, ticket in zip(lanes, found, strict=True):
             lane.detail = ticket.group
     scale = Scale(lanes, end=now if any(ticket.live for ticket in found) else None, clock=True)
-    return [*map(Text.from_ansi, terminal.draw(lanes, scale, min(tickets.console().width, 100), colour=True))]
+    return [*map(Text.from_ansi, terminal.draw(lanes, scale, min(tables.console().width, 100), colour=True))]
 
 
 def _record(ticket: Ticket) -> list[RenderableType]:
@@ -161,23 +163,21 @@ def _record(ticket: Ticket) -> list[RenderableType]:
         "labels": ", ".join(f"{key}={value}" for key, value in ticket.labels.items()),
     }
     heading = (
-        tickets.text("").append(tickets.text(f"ticket {ticket.id} ", "bold")).append(tickets.state_text(ticket.state))
+        tables.text("").append(tables.text(f"ticket {ticket.id} ", "bold")).append(tables.state_text(ticket.state))
     )
-    lines = [tickets.text(f"  {name:12} {value}") for name, value in fields.items() if value not in (None, "")]
+    lines = [tables.text(f"  {name:12} {value}") for name, value in fields.items() if value not in (None, "")]
     return [heading, *lines, _changes(ticket.changes)]
 
 
 def _changes(changes: list[Change]) -> RenderableType:
     rows = [
         [
-            tickets.text(f"  {tickets.clock_time(change.at)}"),
-            tickets.state_text(change.state),
-            tickets.text(
-                change.reason + (f" (by {change.by})" if change.by and change.by not in change.reason else "")
-            ),
+            tables.text(f"  {tables.clock_time(change.at)}"),
+            tables.state_text(change.state),
+            tables.text(change.reason + (f" (by {change.by})" if change.by and change.by not in change.reason else "")),
         ]
         for change in changes
     ]
-    table = tickets.table(["", "", ""], rows, whole=2)
+    table = tables.table(["", "", ""], rows, whole=2)
     table.show_header = False
     return table

@@ -14,7 +14,7 @@ import sys
 
 from onelane import __version__
 from onelane.errors import InputError, OnelaneError
-from onelane.text import say, suggestion
+from onelane.text import say, suggestion, terminal_width
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,15 +60,14 @@ _WRAPPERS = ("run", "workflow", "fence")
 class _Formatter(argparse.HelpFormatter):
     def __init__(self, prog: str) -> None:
         # Without a width, argparse imports shutil, and with it three compression libraries.
-        columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
-        super().__init__(prog, max_help_position=30, width=min(columns or 100, 120) - 1)
+        super().__init__(prog, max_help_position=30, width=terminal_width() - 1)
 
     def _fill_text(self, text: str, width: int, indent: str) -> str:
         import textwrap
 
-        # Paragraphs flow to the terminal's width. Examples keep their lines.
+        # Paragraphs flow to the terminal's width, but for those with indented lines, such as examples.
         paragraphs = text.split("\n\n")
-        return text if text.startswith("example:") else "\n\n".join(textwrap.fill(each, width) for each in paragraphs)
+        return "\n\n".join(each if "\n " in f"\n{each}" else textwrap.fill(each, width) for each in paragraphs)
 
 
 class Parser(argparse.ArgumentParser):
@@ -102,6 +101,8 @@ def _overview() -> str:
 
 def dispatch(argv: list[str]) -> int:
     """Carry out one command line, and return its exit status. A negative one is a signal to die of."""
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     name = argv[0] if argv else "--help"
     try:
         if name in ("-h", "--help", "--version"):

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with options.open_store(arguments) as store:
+    with options.open_existing_store(arguments) as store:
         address = tickets.group_address(store, arguments)
         if arguments.clear or arguments.set is not None:
             store.apply(SetMark(**address, actor=settings.os_user(), generation=arguments.set))

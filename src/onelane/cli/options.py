@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
+import sys
 
 from onelane import settings
 from onelane.durations import parse_duration
-from onelane.errors import InputError
+from onelane.errors import InputError, NotFoundError, OnelaneError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,13 +19,34 @@ def add_store(parser: argparse.ArgumentParser, *, repo: bool = True) -> None:
     where = "a file, postgresql://... or http(s)://... (default: $ONELANE_STORE, else a file in your state folder)"
     parser.add_argument("--store", metavar="LOCATION", help=where)
     if repo:
-        parser.add_argument("--repo", metavar="OWNER/NAME", help="the groups' namespace (default: $ONELANE_REPO)")
+        parser.add_argument(
+            "--repo", metavar="OWNER/NAME", help="the groups' namespace (default: $ONELANE_REPO, or config.toml)"
+        )
 
 
 def open_store(arguments: argparse.Namespace) -> Store:
     from onelane.store import locate
 
     return locate.open_store(settings.store_location(arguments.store))
+
+
+def absent_store(arguments: argparse.Namespace) -> str | None:
+    """Return a sentence if the store is a file that does not exist. Made now, a mistyped one would look idle."""
+    location = settings.store_location(arguments.store)
+    if ":" in location or os.path.exists(os.path.expanduser(location)):
+        return None
+    return f"there is no store at {location} yet: nothing has run there"
+
+
+def open_existing_store(arguments: argparse.Namespace) -> Store:
+    if absence := absent_store(arguments):
+        raise NotFoundError(absence)
+    return open_store(arguments)
+
+
+def require_unix(command: str) -> None:
+    if sys.platform == "win32":
+        raise OnelaneError(f"'onelane {command}' needs Linux or macOS to be sure that a command has stopped; use WSL")
 
 
 def duration(text: str) -> float:

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with options.open_store(arguments) as store:
+    with options.open_existing_store(arguments) as store:
         address = tickets.group_address(store, arguments)
         group = next(iter(store.snapshot(address["repo"], address["group"]).groups), None)
         hold = group.hold if group else None

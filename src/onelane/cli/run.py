@@ -8,16 +8,15 @@ Exit status: the command's own; 111 cancelled; 112 stale; 113 refused; 114 hold 
 from __future__ import annotations
 
 import argparse
-import sys
 
 from onelane import settings
-from onelane.cli import options
+from onelane.cli import options, ticket_options
 from onelane.client import origin
 from onelane.client.claim import Claim
-from onelane.errors import InputError, OnelaneError
+from onelane.errors import InputError
 from onelane.groups.commands import Join
 from onelane.groups.limits import validate
-from onelane.groups.ticket import DEFAULT_GRACE, DEFAULT_LEASE, DEFAULT_QUEUE, new_ticket_id
+from onelane.groups.ticket import new_ticket_id
 
 EXAMPLE = """
 onelane run -g deploy -- ./deploy.sh
@@ -31,45 +30,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options.add_store(parser)
 
-    add = parser.add_argument_group("queueing").add_argument
+    queueing, running, releasing = map(parser.add_argument_group, ("queueing", "running", "releasing"))
+
+    add = queueing.add_argument
     add("--queue", type=_queue, metavar="single|max|N", help="replace the waiter, or let 100 or N wait (default: 1000)")
     add("--cancel-in-progress", action="store_true", help="stop the holder too; implies --queue single")
-    add("--wait", type=options.duration, metavar="TIME", help="give up after waiting this long")
-    add("--no-wait", action="store_true", help="give up at once if the group is busy")
-    add("--priority", type=options.whole_number, default=0, metavar="N", help="go before waiters of lower priority")
+    ticket_options.add_waiting(queueing)
     add("--limit", type=options.whole_number, default=1, metavar="N", help="allow N holders at once")
 
-    add = parser.add_argument_group("running").add_argument
-    add("--timeout", type=options.duration, metavar="TIME", help="stop the command after running this long")
-    add(
-        "--grace",
-        type=options.duration,
-        metavar="TIME",
-        default=DEFAULT_GRACE,
-        help="from SIGINT to SIGKILL (default: 10s)",
-    )
-    add("--lease", type=_lease, default=DEFAULT_LEASE, metavar="TIME|never", help="on a shared store (default: 60s)")
+    add, time = running.add_argument, options.duration
+    add("--timeout", type=time, metavar="TIME", help="stop the command after running this long")
+    ticket_options.add_holding(running)
     add("--uninterruptible", action="store_true", help="let no newcomer stop it; a person still can")
     add("--cleanup", metavar="CMD", help="run after a failure, cancellation or time-out, inside the hold")
-    add(
-        "--cleanup-timeout",
-        type=options.duration,
-        metavar="TIME",
-        default=300.0,
-        help="stop the clean-up after this long (default: 5m)",
-    )
-    add("--label", type=options.pair, action="append", default=[], metavar="KEY=VALUE", help="add to the record")
+    add("--cleanup-timeout", type=time, default=300.0, metavar="TIME", help="stop the clean-up then (default: 5m)")
     add("--result", metavar="FILE", help="write the ended ticket there, as JSON")
 
-    add = parser.add_argument_group("releasing").add_argument
-    add("--generation", type=options.generation, metavar="N|git", help="never start after a higher generation")
-    add("--rollback", action="store_true", help="go back to an older generation on purpose")
-    add("--override", action="store_true", help="go first, pass a hold, and need no generation")
+    add = releasing.add_argument
+    ticket_options.add_release(releasing)
     add("--request-id", metavar="ID", help="a retry with this id does nothing once it has succeeded")
     add("--verify", metavar="CMD", help="ask the target about an earlier attempt: 0 applied, 1 not applied")
     add("--hold-on-failure", action="store_true", help="leave the group on hold unless the command succeeds")
     add("--environment", metavar="NAME", help="pass this environment's gate first")
-    add("--ref", help="the branch or refs/tags/TAG for the gate (with --environment: the current branch)")
+    add("--ref", help="the branch or refs/tags/TAG that the gate judges (default: the current branch)")
+    parser.set_defaults(own_options=parser._option_string_actions)
 
 
 def _queue(text: str) -> str | int:
@@ -80,13 +64,8 @@ def _queue(text: str) -> str | int:
     return options.whole_number(text)
 
 
-def _lease(text: str) -> float | None:
-    return None if text == "never" else options.duration(text)
-
-
 def main(arguments: argparse.Namespace) -> int:
-    if sys.platform == "win32":
-        raise OnelaneError("'onelane run' needs Linux or macOS to be sure that a command has stopped; use WSL")
+    options.require_unix("run")
     from onelane.client.command import HeldCommand, Work
 
     argv = _command(arguments)
@@ -123,8 +102,11 @@ def _command(arguments: argparse.Namespace) -> list[str]:
     argv: list[str] = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not argv:
         raise InputError("no command to run; try: onelane run -g GROUP -- COMMAND")
-    if arguments.no_wait and arguments.wait is not None:
-        raise InputError("--wait and --no-wait contradict each other")
+    strays = [word for word in argv if word.startswith("--") and word.partition("=")[0] in arguments.own_options]
+    if strays and argv is arguments.command:
+        raise InputError(
+            f"is {strays[0]} for onelane or for {argv[0]}? Put onelane's options first, then --, then the command"
+        )
     for option in ("verify", "cleanup"):
         # An empty shell command exits 0, which --verify would take for "applied".
         if (text := getattr(arguments, option)) is not None and not text.strip():
@@ -135,30 +117,24 @@ def _command(arguments: argparse.Namespace) -> list[str]:
 
 
 def _request(arguments: argparse.Namespace) -> Join:
-    default_queue = "single" if arguments.cancel_in_progress else DEFAULT_QUEUE
     return Join(
         id=new_ticket_id(),
         repo=origin.FALLBACK_REPO,
         group=arguments.group,
-        queue=default_queue if arguments.queue is None else arguments.queue,
-        cancel_in_progress=arguments.cancel_in_progress,
-        no_wait=arguments.no_wait or arguments.wait == 0,
+        **origin.policy(arguments.queue, cancel_in_progress=arguments.cancel_in_progress),
+        **ticket_options.request_fields(arguments),
         limit=arguments.limit,
-        priority=arguments.priority,
         uninterruptible=arguments.uninterruptible,
-        override=arguments.override,
-        rollback=arguments.rollback,
         hold_on_failure=arguments.hold_on_failure,
         request_id=arguments.request_id,
         can_verify=arguments.verify is not None,
         environment=arguments.environment,
-        lease=DEFAULT_LEASE if arguments.lease is None else arguments.lease,
-        lease_never=arguments.lease is None,
-        grace=arguments.grace,
-        labels=dict(arguments.label),
     )
 
 
 def _write(path: str, text: str) -> None:
-    with open(path, "w", encoding="utf-8") as file:
-        file.write(text)
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"cannot write --result {path}: {error.strerror}") from error

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 
-from onelane.cli import options, tickets
+from onelane.cli import options, tables, tickets
 from onelane.durations import format_duration
 from onelane.errors import InputError, StoreUnavailableError
 from onelane.groups.group import Group
@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         elif arguments.watch:
             _watch(store, snapshot, repo, name)
         else:
-            tickets.show(_view(store, snapshot, repo, name))
+            tables.show(_view(store, snapshot, repo, name))
     return 0
 
 
@@ -63,16 +63,16 @@ def _watch(store: Store, snapshot: Snapshot, repo: str | None, name: str | None)
     from rich.console import Group as Stack
     from rich.live import Live
 
-    console, shown = tickets.console(), None
+    console, shown = tables.console(), None
     with Live(console=console, auto_refresh=False, transient=not console.is_terminal) as live:
         trouble = ""
         while True:
-            view = [*_view(store, snapshot, repo, name), *([tickets.text(trouble, "bold red")] if trouble else [])]
+            view = [*_view(store, snapshot, repo, name), *([tables.text(trouble, "bold red")] if trouble else [])]
             situation = trouble, [(group.hold, [(t.id, t.state) for t in group.tickets]) for group in snapshot.groups]
             if console.is_terminal:
                 live.update(Stack(*view), refresh=True)
             elif situation != shown:
-                tickets.show([tickets.text(tickets.clock_time(snapshot.now)), *view, tickets.text("")])
+                tables.show([tables.text(tables.clock_time(snapshot.now)), *view, tables.text("")])
             shown = situation
             time.sleep(0.5)
             try:
@@ -82,23 +82,23 @@ def _watch(store: Store, snapshot: Snapshot, repo: str | None, name: str | None)
 
 
 def _view(store: Store, snapshot: Snapshot, repo: str | None, name: str | None) -> list[RenderableType]:
-    view: list[RenderableType] = [tickets.whereabouts(store, repo)]
+    view: list[RenderableType] = [tables.whereabouts(store, repo)]
     if not snapshot.groups:
-        view.append(tickets.text(f"group '{name}' has never been used" if name else "nothing holds or waits"))
+        view.append(tables.text(f"group '{name}' has never been used" if name else "nothing holds or waits"))
     for group in snapshot.groups:
-        view += [tickets.text(""), _heading(group)]
+        view += [tables.text(""), _heading(group)]
         holds = filter(None, [group.hold, group.failure if group.failure != group.hold else None])
-        view += [tickets.text(describe_hold(hold, snapshot.now), "bold yellow") for hold in holds]
+        view += [tables.text(describe_hold(hold, snapshot.now), "bold yellow") for hold in holds]
         places = {waiter.id: str(place) for place, waiter in enumerate(group.queue, 1)}
         ordered = sorted(group.tickets, key=lambda ticket: (not ticket.holding, not ticket.queued))
         rows = [_row(ticket, places.get(ticket.id, ""), snapshot.now) for ticket in ordered]
         headings = ["PLACE", "TICKET", "STATE", "FOR", "WHO", "REASON"]
-        view.append(tickets.table(headings, rows, whole=4) if rows else tickets.text("free"))
+        view.append(tables.table(headings, rows, whole=4) if rows else tables.text("nothing holds or waits"))
     return view
 
 
 def _heading(group: Group) -> Text:
-    heading = tickets.text("").append(tickets.text(group.group, "bold")).append(tickets.text(f"  in {group.repo}"))
+    heading = tables.text("").append(tables.text(group.group, "bold")).append(tables.text(f"  in {group.repo}"))
     if group.mark is not None:
         heading.append(f", mark {group.mark}" + (" (rolled back)" if group.rolled_back else ""))
     return heading
@@ -109,12 +109,12 @@ def _row(ticket: Ticket, place: str, now: float) -> list[Text]:
     if ticket.survivors:
         reason += f"; cannot kill {ticket.survivors}"
     return [
-        tickets.text("holds" if ticket.holding else place),
-        tickets.text(ticket.id),
-        tickets.state_text(ticket.state),
-        tickets.text(format_duration(now - (ticket.started_at or ticket.created_at))),
-        tickets.text(", ".join([*facts(ticket), *_options(ticket)])),
-        tickets.text(reason),
+        tables.text("holds" if ticket.holding else place),
+        tables.text(ticket.id),
+        tables.state_text(ticket.state),
+        tables.text(format_duration(now - (ticket.started_at or ticket.created_at))),
+        tables.text(", ".join([*facts(ticket), *_options(ticket)])),
+        tables.text(reason),
     ]
 
 

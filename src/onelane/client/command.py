@@ -7,12 +7,12 @@ import signal
 import sys
 import threading
 
-from onelane.client import news, origin
+from onelane.client import news, origin, verification
 from onelane.client.claim import Claim
 from onelane.durations import format_duration
 from onelane.errors import OnelaneError, StoreError
 from onelane.groups.record import Record
-from onelane.groups.ticket import CANCELLED, DUPLICATE, FAILED, REFUSED, STALE, SUCCEEDED, TIMED_OUT, UNKNOWN
+from onelane.groups.ticket import CANCELLED, FAILED, SUCCEEDED, TIMED_OUT, UNKNOWN
 from onelane.process.foreground import Foreground
 from onelane.process.watchdog import PACKAGES, Exit
 from onelane.text import say
@@ -64,7 +64,7 @@ class HeldCommand:
             status = self._hold_and_work()
         except OnelaneError as error:
             say(str(error))
-            status = 125
+            status = news.EXIT_FAILED
         self._claim.close()
         self._watchdog.release()
         return self._foreground.exit_status(status)
@@ -73,7 +73,7 @@ class HeldCommand:
         self._acquire()
         if not self._claim.ticket.live:
             say(news.verdict(self._claim.ticket))
-            return news.EXIT_STATUSES.get(self._claim.ticket.state, 125)
+            return news.EXIT_STATUSES.get(self._claim.ticket.state, news.EXIT_FAILED)
         self._news.started(self._claim.ticket)
         self._follow_ticket()
         report = (self._verify() if self._claim.ticket.must_verify else None) or self._do_work()
@@ -129,22 +129,13 @@ class HeldCommand:
         """Ask the target about the earlier attempt. Return None if the work is still to be done."""
         # The input is the command's: a check through ssh, say, would swallow it.
         ended = self._run(_in_shell(f"exec </dev/null; {self._work.verify}"), self._work.timeout)
-        ticket = self._claim.ticket
-        request = f"request '{ticket.request_id}'"
         if ended.interruption not in (None, "killed"):
             return self._interrupted(ended).replace(exit_code=None)
-        if ended.status == 0:
-            return _Report(state=DUPLICATE, cause="duplicate", reason=f"--verify found {request} applied")
-        if ended.status != 1:
-            reason = (
-                f"--verify exited {ended.status}, so nobody knows whether {request} was applied; "
-                f"retry, or look and then run 'onelane resolve {ticket.id} succeeded' (or failed)"
-            )
-            return _Report(state=REFUSED, cause="unsettled", reason=reason)
-        if ticket.verify_only:
-            reason = f"--verify found {request} not applied, and generation {ticket.generation} is now too old to run"
-            return _Report(state=STALE, cause="stale", reason=reason)
-        return None
+        applied = {0: True, 1: False}.get(-1 if ended.status is None else ended.status)
+        if applied is None:
+            say(f"--verify exited {ended.status}")
+        ending = verification.ending_after(self._claim.ticket, applied)
+        return None if ending is None else _Report(state=ending[0], cause=ending[1], reason=ending[2])
 
     def _do_work(self) -> _Report:
         ended = self._run(self._work.argv, self._work.timeout)
@@ -220,11 +211,16 @@ class HeldCommand:
         except OnelaneError as error:
             ticket = self._claim.ticket
             say(f"group '{ticket.group}': the end of ticket {ticket.id} is not recorded{own_status}: {error}")
-            return news.EXIT_STATUSES[UNKNOWN] if self._claim.request.process is None or self._claim.lost else 125
-        if ticket.state in (SUCCEEDED, FAILED):
-            return ticket.exit_code or 0
-        say(news.verdict(ticket) + (own_status if ticket.state != report.state else ""))
-        return news.EXIT_STATUSES[ticket.state]
+            return (
+                news.EXIT_STATUSES[UNKNOWN]
+                if self._claim.request.process is None or self._claim.lost
+                else news.EXIT_FAILED
+            )
+        if ticket.state not in (SUCCEEDED, FAILED):
+            say(news.verdict(ticket) + (own_status if ticket.state != report.state else ""))
+        for consequence in news.consequences(ticket, work_began=report.work_began):
+            say(consequence)
+        return news.EXIT_STATUSES.get(ticket.state, ticket.exit_code or 0)
 
 
 def _in_shell(command: str) -> list[str]:

@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Literal
 
 from onelane import settings
-from onelane.client import origin
+from onelane.client import origin, verification
 from onelane.client.claim import Claim
 from onelane.client.held import Cancelled, Held, Lost, error_for
 from onelane.durations import parse_duration
@@ -24,11 +24,7 @@ from onelane.groups.ticket import (
     CANCELLED,
     DEFAULT_GRACE,
     DEFAULT_LEASE,
-    DEFAULT_QUEUE,
-    DUPLICATE,
     FAILED,
-    REFUSED,
-    STALE,
     SUCCEEDED,
     UNKNOWN,
     new_ticket_id,
@@ -95,8 +91,7 @@ class group:
             id=new_ticket_id(),
             repo=origin.FALLBACK_REPO,
             group=name,
-            queue=queue if queue is not None else "single" if cancel_in_progress else DEFAULT_QUEUE,
-            cancel_in_progress=cancel_in_progress,
+            **origin.policy(queue, cancel_in_progress=cancel_in_progress),
             no_wait=self._wait == 0,
             labels={key: str(value) for key, value in (labels or {}).items()},
             rollback=rollback,
@@ -195,14 +190,9 @@ class group:
 
     def _ask_target(self) -> None:
         assert self._verify is not None
-        claim, applied = self._claim, self._verify(self._held)
-        request = f"request '{claim.ticket.request_id}'"
-        if applied is True:
-            claim.finish(DUPLICATE, "duplicate", f"verify found {request} applied")
-        elif applied is not False:
-            claim.finish(REFUSED, "unsettled", f"verify could not tell whether {request} was applied")
-        elif claim.ticket.verify_only:
-            claim.finish(STALE, "stale", f"verify found {request} not applied, and it is now too old to run")
+        claim = self._claim
+        if ending := verification.ending_after(claim.ticket, self._verify(self._held)):
+            claim.finish(*ending)
         elif claim.must_stop:
             claim.finish(UNKNOWN if claim.lost else CANCELLED, "lease-lost", work_began=False)
 

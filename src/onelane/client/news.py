@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 
-from onelane.groups.ticket import CANCELLED, DUPLICATE, REFUSED, STALE, TIMED_OUT, UNKNOWN, Ticket
+from onelane.client.verification import how_to_settle
+from onelane.groups.obstacle import command_for
+from onelane.groups.ticket import CANCELLED, DUPLICATE, REFUSED, STALE, SUCCEEDED, TIMED_OUT, UNKNOWN, Ticket
 from onelane.text import say
 
 TYPE_CHECKING = False
@@ -12,12 +14,24 @@ if TYPE_CHECKING:
     from onelane.groups.machine import Reply
 
 EXIT_STATUSES = {DUPLICATE: 0, CANCELLED: 111, STALE: 112, REFUSED: 113, UNKNOWN: 114, TIMED_OUT: 124}
+EXIT_FAILED = 125
 _REMINDER_SECONDS = 300
 
 
 def verdict(ticket: Ticket) -> str:
     """Say how a ticket ended, and why."""
     return f"group '{ticket.group}': ticket {ticket.id} {ticket.state.replace('_', ' ')}: {ticket.reason}"
+
+
+def consequences(ticket: Ticket, *, work_began: bool) -> list[str]:
+    """Say what a ticket that had started leaves for a person to do."""
+    lines = []
+    was_interrupted = ticket.state in (CANCELLED, TIMED_OUT, UNKNOWN) or ticket.cause == "signal"
+    if ticket.request_id and work_began and was_interrupted:
+        lines.append(f"request '{ticket.request_id}' may or may not have been applied; {how_to_settle(ticket)}")
+    if ticket.hold_on_failure and not ticket.verify_only and ticket.state not in (SUCCEEDED, DUPLICATE):
+        lines.append(f"group '{ticket.group}' is now on hold; lift it with: {command_for(ticket, 'resume')}")
+    return lines
 
 
 class WaitNews:

@@ -7,6 +7,7 @@ import sys
 
 from onelane import settings
 from onelane.errors import InputError
+from onelane.groups.ticket import DEFAULT_QUEUE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,11 +36,18 @@ def resolve_repo(store: Store, given: str | None, group: str | None = None) -> s
     return FALLBACK_REPO
 
 
+def policy(queue: str | int | None, *, cancel_in_progress: bool) -> dict[str, Any]:
+    """Return a command's `queue` and `cancel_in_progress`. It replaces nobody unless it is asked to."""
+    default = "single" if cancel_in_progress else DEFAULT_QUEUE
+    return {"queue": default if queue is None else queue, "cancel_in_progress": cancel_in_progress}
+
+
 def placed(store: Store, request: Join, repo: str | None, inside: Sequence[str] = ()) -> Join:
     """Complete a command's request with its repo, its person, and the tickets that it runs inside."""
-    return request.replace(
-        repo=resolve_repo(store, repo, request.group), inside=[*enclosing_tickets(store), *inside], **person()
-    ).without_defaults()
+    repo = resolve_repo(store, repo, request.group)
+    if request.ref is None and request.commit and any(gate.binds(request.group) for gate in store.environments(repo)):
+        request = request.replace(ref=_current_branch())
+    return request.replace(repo=repo, inside=[*enclosing_tickets(store), *inside], **person()).without_defaults()
 
 
 def nesting_variables(store: Store, location: str, repo: str) -> dict[str, str]:
@@ -101,14 +109,11 @@ def numbering(generation: int | str | None, *, urgent: bool) -> dict[str, Any]:
 
 
 def deployed_ref(given: str | None, environment: str | None) -> str | None:
-    """Return the ref that a gate judges: the one given, else the CI job's, else the checked-out branch.
+    """Return the ref that a gate judges: the one given, else the CI job's, else the checked-out branch."""
+    return given or os.environ.get("GITHUB_REF") or (None if environment is None else _current_branch())
 
-    Only a command that names an environment pays for asking git.
-    """
-    if ref := given or os.environ.get("GITHUB_REF"):
-        return ref
-    if environment is None:
-        return None
+
+def _current_branch() -> str | None:
     from onelane.repository.git import Git
 
     return Git(".").current_ref()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from onelane.groups.draft import Draft
 from onelane.groups.ending import Ending
 from onelane.groups.group import UNSETTLED, Group
+from onelane.groups.obstacle import command_for
 from onelane.groups.ticket import DUPLICATE, REFUSED, STALE, SUCCEEDED, Ticket
 
 
@@ -35,7 +36,9 @@ def staleness(group: Group, ticket: Ticket) -> Ending | None:
         return None
     if ticket.generation < group.mark:
         reason = f"generation {ticket.generation} is older than {group.mark}, which has started"
-        return Ending(STALE, "stale", f"{reason}; to go back on purpose, use --rollback")
+        return Ending(
+            STALE, "stale", f"{reason}; to go back on purpose, use --rollback; to correct the mark, 'onelane mark'"
+        )
     if ticket.generation == group.mark and group.rolled_back:
         reason = f"generation {group.mark} was rolled back; release a newer one, or use --rollback to return to it"
         return Ending(STALE, "stale", reason)
@@ -51,7 +54,9 @@ def _request_objection(draft: Draft, ticket: Ticket) -> Ending | None:
         reason = f"{request} is from before the last release (ticket {attempt.ticket}); give the rollback a new id"
         return Ending(REFUSED, "old-request-id", reason, attempt.ticket)
     if attempt.state == SUCCEEDED:
-        return Ending(DUPLICATE, "duplicate", f"{request} already succeeded (ticket {attempt.ticket})", attempt.ticket)
+        since = ", and other work has started since" if attempt.fence < draft.group.release_fence else ""
+        reason = f"{request} already succeeded (ticket {attempt.ticket}){since}"
+        return Ending(DUPLICATE, "duplicate", reason, attempt.ticket)
     if attempt.state == UNSETTLED and not ticket.can_verify:
         reason = (
             f"nobody knows whether {request} was applied (ticket {attempt.ticket}); retry with --verify, "
@@ -71,8 +76,13 @@ def _generation_objection(draft: Draft, ticket: Ticket) -> Ending | None:
         return None
     usage = "--generation git" if kind == "git" else "--generation NUMBER"
     if ticket.generation is None:
-        return Ending(REFUSED, "generation", f"this group's work is numbered; add {usage}, or --override")
+        return Ending(
+            REFUSED,
+            "generation",
+            f"this group's work is numbered; add {usage} (or --override, which also passes holds)",
+        )
     if ticket.generation_kind != kind:
-        reason = f"numbers and git do not mix in one group; use {usage}, or reset the group with 'onelane mark'"
+        clear = command_for(ticket, "mark", "--clear")
+        reason = f"numbers and git do not mix in one group; use {usage}, or start afresh with: {clear}"
         return Ending(REFUSED, "generation", reason)
     return None

@@ -46,7 +46,7 @@ def _own_deadlock(draft: Draft, ticket: Ticket) -> Ending | None:
     ancestors = [holder for holder in draft.holders() if holder.id in ticket.inside] if ticket.inside else []
     if has_room(ticket, ancestors):
         return None
-    reason = f"deadlock: it runs inside ticket {ancestors[0].id}, which holds '{ticket.group}' too; use another group"
+    reason = f"deadlock: it runs inside ticket {ancestors[0].id}, which holds '{ticket.group}' too; drop one of the two"
     return Ending(REFUSED, "deadlock", reason, ancestors[0].id)
 
 

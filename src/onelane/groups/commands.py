@@ -44,6 +44,7 @@ class Cancel(AboutTicket):
 
     actor: str
     force: bool = False
+    comment: str = ""
 
 
 class Abandon(AboutTicket):

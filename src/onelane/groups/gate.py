@@ -57,6 +57,8 @@ def objection(draft: Draft, ticket: Ticket) -> Ending | None:
         if not gate.allows(ticket.ref):
             allowed = ", ".join([*(f"branch {p}" for p in gate.branches), *(f"tag {p}" for p in gate.tags)])
             given = f"not {ticket.ref}" if ticket.ref else "and no ref is known; give one with --ref"
+            if gate.tags and ticket.ref and not ticket.ref.startswith("refs/"):
+                given = f"not branch {ticket.ref}; write a tag as refs/tags/{ticket.ref}"
             return Ending(REFUSED, "gate", f"environment '{gate.name}' allows only {allowed}, {given}")
     for gate in _unapproved(gates, ticket):
         if ticket.gated_at is not None and draft.now >= ticket.gated_at + gate.approval_expiry:

@@ -58,7 +58,7 @@ def _ahead_of(group: Group, ticket: Ticket) -> list[Ticket]:
 def describe(ticket: Ticket, hold: Freeze | None, holders: list[Ticket], first: Ticket | None, now: float) -> str:
     """Say what keeps a ticket in the queue, and what a person can do about it."""
     if hold:
-        return f"{describe_hold(hold, now)}; lift it with: {_resume_command(ticket)}, or pass it with --override"
+        return f"{describe_hold(hold, now)}; lift it with: {command_for(ticket, 'resume')}, or pass it with --override"
     if first and has_room(first, holders):
         return (
             f"it is the turn of {introduce(first)}; if that is suspended, resume it or run: onelane cancel {first.id}"
@@ -111,7 +111,8 @@ def _describe_holder(holder: Ticket, now: float) -> str:
     return f"{text}, now stopping" if holder.state == STOPPING else text
 
 
-def _resume_command(ticket: Ticket) -> str:
+def command_for(ticket: Ticket, name: str, *options: str) -> str:
+    """Return a command line about a ticket's group, to be pasted."""
     import shlex
 
-    return shlex.join(["onelane", "resume", ticket.group, "--repo", ticket.repo])
+    return shlex.join(["onelane", name, ticket.group, "--repo", ticket.repo, *options])

@@ -13,7 +13,9 @@ from onelane.groups.ticket import SUCCEEDED, Ticket
 
 
 def cancel(draft: Draft, ticket: Ticket, command: Cancel) -> Ticket:
-    ticket = ask_to_stop(draft, ticket, "person", f"cancelled by {command.actor}", command.actor)
+    ticket = ask_to_stop(
+        draft, ticket, "person", _with_comment(f"cancelled by {command.actor}", command), command.actor
+    )
     if command.force and not ticket.force:
         ticket = draft.note(ticket, f"forced by {command.actor}", command.actor, force=True)
     return ticket
@@ -39,7 +41,7 @@ def resolve(draft: Draft, ticket: Ticket, command: Resolve) -> Ticket:
             raise ConflictError(f"request '{ticket.request_id}' was tried again since; resolve ticket {attempt.ticket}")
     if not (attempt and attempt.state == command.outcome == SUCCEEDED):
         draft.record_attempt(ticket, command.outcome, resolved_by=command.actor)
-    reason = f"resolved as {command.outcome} by {command.actor}" + (f": {command.comment}" if command.comment else "")
+    reason = _with_comment(f"resolved as {command.outcome} by {command.actor}", command)
     return draft.note(ticket, reason, command.actor, resolution=command.outcome)
 
 
@@ -72,6 +74,10 @@ def set_mark(draft: Draft, command: SetMark) -> None:
     if (mark, kind) != (group.mark, group.mark_kind):
         reason = f"from {'none' if group.mark is None else group.mark} to {'none' if mark is None else mark}"
         draft.log("mark reset", reason, command.actor, mark=mark, mark_kind=kind, rolled_back=False)
+
+
+def _with_comment(reason: str, command: Cancel | Resolve) -> str:
+    return f"{reason}: {command.comment}" if command.comment else reason
 
 
 def _require_used(draft: Draft, advice: str = "; see 'onelane history'") -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 
 from onelane.errors import InputError, MissingExtraError, StoreError
@@ -24,6 +25,11 @@ def open_store(location: str) -> Store:
         return PostgresStore(location)
     if separator:
         raise InputError(f"a store is a file path, postgresql://... or http(s)://..., not {scheme}://...")
+    if ":" in location and re.fullmatch(r"(https?|postgres|postgresql):.*|([^/]*@)?[\w.-]+:[0-9]+(/.*)?", location):
+        # Taken for a file, it would be a private store, and so no lock at all.
+        raise InputError(
+            "the store looks like an address; begin it with postgresql:// or http(s)://, or a file with ./"
+        )
     if sys.platform == "win32":
         raise StoreError("a file store needs Linux or macOS; on Windows, use WSL")
     from onelane.store.sqlite.store import SqliteStore

@@ -1,0 +1,21 @@
+"""What the target's answer about an earlier attempt means for a ticket."""
+
+from __future__ import annotations
+
+from onelane.groups.ticket import DUPLICATE, REFUSED, STALE, Ticket
+
+
+def ending_after(ticket: Ticket, applied: bool | None) -> tuple[str, str, str] | None:
+    """Return the ticket's final state, cause and reason, or None if the work is still to be done."""
+    request = f"request '{ticket.request_id}'"
+    if applied is True:
+        return DUPLICATE, "duplicate", f"the target says that {request} was applied"
+    if applied is not False:
+        return REFUSED, "unsettled", f"the target could not tell whether {request} was applied; {how_to_settle(ticket)}"
+    if ticket.verify_only:
+        return STALE, "stale", f"{request} was not applied, and generation {ticket.generation} is now too old to run"
+    return None
+
+
+def how_to_settle(ticket: Ticket) -> str:
+    return f"retry with --verify, or look and then run 'onelane resolve {ticket.id} succeeded' (or failed)"
