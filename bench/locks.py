@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from bench.measure import interleave, process_time, report
-from tests.support import program, until
+from tests.support import ROOT, program, until
 from tests.support.etcd import Etcd
 
 ETCD = "etcdctl lock"
@@ -76,6 +76,7 @@ def uncontended(rig):
     locks |= {"PostgreSQL": Onelane(rig.postgres.fresh_database()), "server": Onelane(rig.server.url)}
     environment = os.environ | rig.server.environment()
     contenders = {name: process_time([*lock.argv, "true"], env=environment) for name, lock in locks.items()}
+    contenders["SQLite, in a git checkout"] = process_time([*locks["SQLite"].argv, "true"], cwd=ROOT)
     contenders["python -c pass"] = process_time([sys.executable, "-c", "pass"])
     report("run, uncontended, whole process", "ms", interleave(contenders, 100), ETCD)
 
@@ -124,15 +125,11 @@ def idle_waiter(rig, seconds=30):
         return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in both) / 1e9
 
     def megabytes(pid, field):
-        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition(f"\n{field}:")[2].split()[0]) / 1024
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition(f"\n{field}:")[2].split()[0]) * 1024 / 1e6
 
     before = cpu_seconds()
     time.sleep(seconds)
     report("an idle waiter", "% of a core", {"wrapper and watchdog": (cpu_seconds() - before) / seconds * 100})
-    memory = {
-        "wrapper, resident": megabytes(wrapper, "Rss"),
-        "watchdog, not shared": megabytes(both[1], "Private_Dirty"),
-        "both, proportional": sum(megabytes(pid, "Pss") for pid in both),
-    }
-    report("an idle waiter", "MB", memory)
+    memory = megabytes(wrapper, "Rss") + megabytes(both[1], "Private_Dirty")  # Shared pages count once.
+    report("an idle waiter", "MB", {"wrapper and watchdog": memory})
     line.drain()

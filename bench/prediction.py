@@ -3,11 +3,13 @@
 import json
 import shutil
 import subprocess
+import sysconfig
+from pathlib import Path
 
 from bench.measure import interleave, process_time, report
 from tests.support import program
 
-FINDINGS = range(15)  # The linters exit with all sorts of statuses when they find something.
+ZIZMOR_FINDINGS = (0, 11, 12, 13, 14)
 WORKFLOW = """
 on: push
 concurrency: {group: 'ci-${{ github.ref }}'}
@@ -21,7 +23,13 @@ def _workflows(repository):
     return [*(repository / ".github/workflows").iterdir()]
 
 
+def _native(name):
+    """Return the linter's own binary. Its Python package puts a launcher on PATH, which would slow it."""
+    return next(Path(sysconfig.get_path("purelib")).glob(f"{name}*/**/bin/{name}"), None) or program(name)
+
+
 def _check(repository):
+    assert not subprocess.run(["onelane", "check"], cwd=repository, capture_output=True, check=False).stderr
     return process_time(["onelane", "check"], (0, 1), cwd=repository)
 
 
@@ -32,13 +40,16 @@ def check(rig):
     by_size = sorted(rig.corpus.iterdir(), key=lambda each: (len(_workflows(each)), each.name))
     linters = {
         "zizmor": [program("zizmor"), "--offline", "."],
-        "jactionlint": [program("jactionlint"), "-shellcheck=", "-pyflakes="],
-        "actionlint": [program("actionlint"), "-shellcheck=", "-pyflakes="],
+        "jactionlint": [_native("jactionlint"), "-shellcheck=", "-pyflakes="],
+        "actionlint": [_native("actionlint"), "-shellcheck=", "-pyflakes="],
     }
     for which, source in (("median", by_size[len(by_size) // 2]), ("largest", by_size[-1])):
         copy = shutil.copytree(source, rig.folder / which)
         subprocess.run(["git", "init", "--quiet", copy], check=True)
-        contenders = {name: process_time(argv, FINDINGS, cwd=copy) for name, argv in linters.items()}
+        contenders = {
+            name: process_time(argv, ZIZMOR_FINDINGS if name == "zizmor" else (0, 1), cwd=copy)
+            for name, argv in linters.items()
+        }
         title = f"check, the {which} repository ({source.name}, {len(_workflows(source))} workflows)"
         report(title, "ms", interleave({**contenders, "onelane": _check(copy)}, 11), "zizmor")
 
@@ -55,8 +66,10 @@ def simulate(rig):
     (repository / ".github/workflows").mkdir(parents=True)
     (repository / ".github/workflows/ci.yml").write_text(WORKFLOW)
     contenders = {}
-    for count in (1000, 10_000):
+    for count in (1, 1000, 10_000):
         events = [{"id": f"e{n}", "at": f"{n * 20}s", "on": "push", "ref": f"b{n % 7}"} for n in range(count)]
         (scenario := repository / f"{count}.yml").write_text(json.dumps({"events": events}))
         contenders[f"{count:,} runs"] = process_time(["onelane", "simulate", scenario, "-C", repository])
-    report("simulate, whole process", "ms", interleave(contenders, 3), "1,000 runs")
+    times = interleave(contenders, 5)
+    start_up = times.pop("1 runs")
+    report("simulate, less its start-up", "ms", {name: time - start_up for name, time in times.items()}, "1,000 runs")

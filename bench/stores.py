@@ -46,12 +46,12 @@ def _count(make_client, address, name, start, counts):
     counts.put(count)
 
 
-def _rate(make_client, address, clients):
+def _rate(make_client, address, clients, locks):
     def measure():
         context = multiprocessing.get_context("spawn")
         start, counts = context.Barrier(clients), context.Queue()
         processes = [
-            context.Process(target=_count, args=(make_client, address, f"lock-{number}", start, counts))
+            context.Process(target=_count, args=(make_client, address, f"lock-{number % locks}", start, counts))
             for number in range(clients)
         ]
         for process in processes:
@@ -65,15 +65,13 @@ def _rate(make_client, address, clients):
 
 
 def rate(rig):
-    for clients in (1, 16):
+    for clients, locks in ((1, 1), (16, 16), (16, 1)):
         contenders = {
-            "etcd": _rate(_etcd_client, rig.etcd.port, clients),
-            "SQLite": _rate(_library_client, str(rig.new_file()), clients),
-            "PostgreSQL": _rate(_library_client, rig.postgres.fresh_database(), clients),
+            "etcd": _rate(_etcd_client, rig.etcd.port, clients, locks),
+            "SQLite": _rate(_library_client, str(rig.new_file()), clients, locks),
+            "PostgreSQL": _rate(_library_client, rig.postgres.fresh_database(), clients, locks),
         }
-        report(
-            f"take and release, {clients} client{'s' * (clients > 1)}", "a second", interleave(contenders, 5), "etcd"
-        )
+        report(f"take and release, clients: {clients}, groups: {locks}", "a second", interleave(contenders, 3), "etcd")
 
 
 def long_history(rig):
@@ -93,4 +91,6 @@ def long_history(rig):
 
 
 def server_memory(_rig):
-    report("one server with 2,000 waiters", "MB", {"peak": waiters.measure()["peak_mb"]})
+    figures = waiters.measure()
+    assert figures["waiting"] == figures["ran"] == 2000, figures
+    report("one server on PostgreSQL with 2,000 waiters", "MB", {"peak": figures["peak_mb"]})

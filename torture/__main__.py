@@ -29,7 +29,9 @@ def torture(name, tickets, faults, seed):
         "commands begun": sum(" begin " in line for line in driver.lines("log")),
         "faults": driver.injected.total(),
         "holders put outside the promise": sum(client.outside_promise for client in driver.clients.values()),
-        "late writes that the fence refused": len(driver.lines("turned-away")),
+        "late writes that the fence refused": sum(line.endswith(" 112") for line in driver.lines("answers")),
+        "replies lost": backend.proxy.lost_replies if backend.proxy else 0,
+        "exit statuses": dict(Counter(client.status for client in driver.clients.values()).most_common()),
         "endings": dict(Counter(states).most_common()),
         "faults by kind": dict(driver.injected.most_common()),
         "commands that overlapped another": len({each.split()[1] for each in driver.violations if "overlap:" in each}),
@@ -52,6 +54,8 @@ def main():
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
+    if "etcd" in (arguments.stores or BACKENDS) and not shutil.which("etcd"):
+        parser.error("etcd is not installed (on Debian: etcd-server and etcd-client); or name only the other stores")
     os.environ["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     results = {
@@ -59,7 +63,7 @@ def main():
         for name in arguments.stores or BACKENDS
     }
     # etcd is here to show that the checker can fail.
-    return int(any(violations for name, violations in results.items() if name != "etcd"))
+    return int(any(bool(violations) != (name == "etcd") for name, violations in results.items()))
 
 
 if __name__ == "__main__":

@@ -13,22 +13,22 @@ from tests.support.server import Server
 
 
 def fill_disk(*pids):
-    """Let these processes write no more, by a size limit."""
+    """Let these processes write no more, by a size limit. Return None if they are all gone."""
 
-    def limit(size):
-        for pid in pids:
-            with contextlib.suppress(FileNotFoundError):
-                owner = os.stat(f"/proc/{pid}")  # PostgreSQL runs as another user, and limits are their owner's to set.
-                command = ["prlimit", f"--pid={pid}", f"--fsize={size}:"]
-                subprocess.run(command, user=owner.st_uid, group=owner.st_gid, capture_output=True, check=False)
+    def limit(pid, size):
+        with contextlib.suppress(FileNotFoundError):
+            owner = os.stat(f"/proc/{pid}")  # PostgreSQL runs as another user, and limits are their owner's to set.
+            command = ["prlimit", f"--pid={pid}", f"--fsize={size}:"]
+            done = subprocess.run(command, user=owner.st_uid, group=owner.st_gid, capture_output=True, check=False)
+            return done.returncode == 0
 
-    limit(1)
-    return lambda: limit("unlimited")
+    limited = [pid for pid in pids if limit(pid, 1)]
+    return (lambda: [limit(pid, "unlimited") for pid in limited]) if limited else None
 
 
 class Backend(contextlib.ExitStack):
     leased = True
-    etcdctl = None
+    etcdctl = proxy = None
 
     def __init__(self):
         super().__init__()
@@ -46,7 +46,7 @@ class FileBackend(Backend):
 
 class NetworkBackend(Backend):
     def connect_through_proxy(self, port, url, *request_markers):
-        proxy = self.enter_context(Proxy(port))
+        proxy = self.proxy = self.enter_context(Proxy(port))
         self.variables["ONELANE_STORE"] = proxy.before(url)
 
         def lose_replies():

@@ -49,7 +49,7 @@ class Driver:
         self.clients, self._processes = {}, {}
         self._timers, self._timer_numbers = [], itertools.count()
         self._store_is_faulty = False
-        self.injected = Counter()
+        self.injected, self._markers = Counter(), Counter()
         self.violations = []
         for group in GROUPS:
             (folder / f"{group}.log").touch()
@@ -138,14 +138,18 @@ class Driver:
         if name in PROCESS_FAULTS:
             return self._signal(*PROCESS_FAULTS[name][1:], seconds)
         if name not in self.backend.faults:
-            if victim := self._any_wrapper():
-                self._later(seconds, fill_disk(victim[1]["wrapper"]))
-            return bool(victim)
+            victim = self._any_wrapper()
+            if heal := victim and fill_disk(victim[1]["wrapper"]):
+                self._note_harm(victim[0], ["disk"], seconds)
+                self._later(seconds, heal)
+            return bool(heal)
         if self._store_is_faulty:
             return False
         if holder := self._holder():
             self._linger(holder[0], seconds + 0.1)
-        self._store_is_faulty, heal = True, self.backend.faults[name][1]()
+        if not (heal := self.backend.faults[name][1]()):
+            return False
+        self._store_is_faulty = True
 
         def recover():
             heal()
@@ -162,8 +166,7 @@ class Driver:
         targets = {role: (pid, pids.identity(pid)) for role, pid in processes.items() if role in whom}
         if not all(identity for _, identity in targets.values()):
             return False
-        client.harmed |= targets.keys() if number != signal.SIGTERM else set()
-        client.outside_promise = self.backend.leased and client.harmed >= {"wrapper", "watchdog"}
+        self._note_harm(client, targets, {KILL: float("inf"), STOP: seconds}.get(number, 0))
         outlives_lease = self.backend.leased and number == KILL and (client.outside_promise or self.backend.etcdctl)
         self._linger(client, PAST_THE_LEASE if outlives_lease else seconds + GRACE)
 
@@ -180,6 +183,12 @@ class Driver:
             self._later(seconds, lambda: send(signal.SIGCONT))
         return True
 
+    def _note_harm(self, client, roles, seconds):
+        now = time.monotonic()
+        client.down_until |= {role: max(client.down_until.get(role, 0), now + seconds) for role in roles}
+        both_down_until = min(client.down_until.get(role, 0) for role in ("wrapper", "watchdog"))
+        client.outside_promise |= self.backend.leased and both_down_until > now + LEASE / 2
+
     def _linger(self, client, seconds):
         self._signal_by_file(f"linger.{client.name}", seconds)
         if client.outside_promise:  # Its successors write through the fence, and then so does it, late.
@@ -187,7 +196,14 @@ class Driver:
 
     def _signal_by_file(self, name, seconds):
         (marker := self.folder / name).touch()
-        self._later(seconds, lambda: marker.unlink(missing_ok=True))
+        self._markers[name] += 1
+
+        def withdraw():
+            self._markers[name] -= 1
+            if not self._markers[name]:
+                marker.unlink()
+
+        self._later(seconds, withdraw)
 
     def _any_wrapper(self):
         if not self._processes:
@@ -237,5 +253,6 @@ class Driver:
             time.sleep(PAST_THE_LEASE)  # The last of the dead have leases that must run out.
         listing = ["onelane", "history", "--json", "--limit", str(10 * len(self.clients))]
         history = json.loads(subprocess.check_output(listing, env=os.environ | self.backend.variables))
-        self.violations += checker.account(self.lines("log"), self.clients, history)
+        self.violations += checker.account(self.lines("log"), self.clients, history, leased=self.backend.leased)
+        self.violations += checker.judge_fence(self.lines("answers"), self.clients)
         return [ticket["state"] for ticket in history]

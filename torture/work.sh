@@ -18,7 +18,7 @@ setsid sh "$0" "$target" "$name" worker &
 wait
 if [ -n "$ONELANE_FENCE" ] && { [ "$plan" = fenced ] || [ -e "$target.must-fence" ]; }; then
     onelane fence "$target.fence" -- sh -c 'echo "$ONELANE_FENCE" >> "$0.fenced"' "$target" 2>/dev/null
-    [ $? != 112 ] || echo "$name" >> "$target.turned-away"
+    echo "$name $?" >> "$target.answers"
 fi
 [ "$plan" != fail ] || exit 1
 write end
