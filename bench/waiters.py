@@ -31,7 +31,7 @@ _SECONDS_MAX = 600
 def measure(store="postgres", lease=DEFAULT_LEASE, waiters=2000):
     """Return the server's `peak_mb`, its `threads` and `core_share` while so many are `waiting`.
 
-    `ran` is how many then had their turn, all within `drain_seconds`.
+    `ran` is how many then had their turn, all within `drain_seconds`. `turned_away` counts the replies 503.
     """
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 16), hard))
@@ -48,11 +48,14 @@ def measure(store="postgres", lease=DEFAULT_LEASE, waiters=2000):
 async def _load(server, lease, waiters):
     pid, token = server.process.pid, server.token(role="run")
     server.database.apply(Join(id="first", **WHERE, lease_never=True))
+    turned_away = []
     async with asyncio.TaskGroup() as tasks:
         turns = []
         for _ in range(waiters):
             joined = asyncio.Event()
-            turns.append(tasks.create_task(_take_a_turn(server.port, token, joined, lease=lease, queue=waiters)))
+            turns.append(
+                tasks.create_task(_take_a_turn(server.port, token, joined, turned_away, lease=lease, queue=waiters))
+            )
             await asyncio.gather(joined.wait(), asyncio.sleep(_ARRIVAL_SECONDS / waiters))
         before = _cpu_seconds(pid)
         await asyncio.sleep(_ROUND_SECONDS)
@@ -66,10 +69,10 @@ async def _load(server, lease, waiters):
         server.database.apply(Finish(**WHERE, ticket="first", state="succeeded"))
         released_at = time.monotonic()
     ran = {"ran": sum(turn.result() for turn in turns), "drain_seconds": round(time.monotonic() - released_at)}
-    return figures | ran | {"peak_mb": _peak_mb(pid)}
+    return figures | ran | {"turned_away": len(turned_away), "peak_mb": _peak_mb(pid)}
 
 
-async def _take_a_turn(port, token, joined, *, lease, queue):
+async def _take_a_turn(port, token, joined, turned_away, *, lease, queue):
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
 
     async def call(path, **fields):
@@ -83,7 +86,10 @@ async def _take_a_turn(port, token, joined, *, lease, queue):
             answer = json.loads(await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1])))
             if answer.get("error") != "StoreUnavailableError":
                 return answer
-            await asyncio.sleep(5)
+            turned_away.append(path)
+            await asyncio.sleep(1)
+            if method == "GET":
+                return {"news": True}  # After a wait that failed, the real client polls.
 
     with closing(writer):
         ticket = new_ticket_id()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onelane.errors import ConflictError
-from onelane.groups import commands, ending, gate, lease, operations
+from onelane.groups import commands, ending, excerpt, gate, lease, operations
 from onelane.groups.arrival import arrive
 from onelane.groups.draft import Archive, Draft
 from onelane.groups.group import Group
@@ -53,6 +53,21 @@ class Outcome:
         return Reply(now=self.now, ticket=ticket, obstacle=obstacle(self.group, ticket, self.now) if ticket else None)
 
 
+class _Renewal(Outcome):
+    """A poll that was decided on an excerpt, where all that it can do is renew."""
+
+    def __init__(self, whole: Group, part: excerpt.Excerpt, ticket_id: str, now: float, archive: Archive) -> None:
+        draft = Draft(part.group, now, archive)
+        ticket = _poll(draft, draft.get(ticket_id))
+        super().__init__(part.group, draft, ticket)
+        self._obstacle = obstacle(self.group, ticket, now, also_ahead=part.left_out)
+        self.group = part.whole_with(ticket) if self.dirty else whole
+        self.wake = [each for each in self.wake if each != ticket_id]
+
+    def reply(self) -> Reply:
+        return Reply(now=self.now, ticket=self.ticket, obstacle=self._obstacle)
+
+
 def apply(
     group: Group, command: commands.Command, now: float, archive: Archive, vanished: Iterable[str] = ()
 ) -> Outcome:
@@ -60,6 +75,8 @@ def apply(
 
     Raises an OnelaneError, and then nothing has changed.
     """
+    if isinstance(command, commands.Poll) and not vanished and (part := excerpt.around(group, command.ticket, now)):
+        return _Renewal(group, part, command.ticket, now, archive)
     draft = Draft(group, now, archive)
     _expire(draft, vanished)
     ticket = None

@@ -20,8 +20,11 @@ class Obstacle(Record):
     until: float | None = None  # when time alone changes something
 
 
-def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
-    """Return what a live ticket of this group waits for, or None if it has started or ended."""
+def obstacle(group: Group, ticket: Ticket, now: float, *, also_ahead: int = 0) -> Obstacle | None:
+    """Return what a live ticket of this group waits for, or None if it has started or ended.
+
+    `also_ahead` counts the waiters that an excerpt of the group leaves out.
+    """
     if ticket.started or not ticket.live:
         return None
     if ticket.follows:
@@ -37,7 +40,7 @@ def obstacle(group: Group, ticket: Ticket, now: float) -> Obstacle | None:
     return Obstacle(
         kind="hold" if hold else "queue",
         text=describe(ticket, hold, holders, ahead[0] if ahead else None, now),
-        place=len(ahead) + 1,
+        place=len(ahead) + also_ahead + 1,
         holders=[holder.id for holder in holders],
         trouble=next((holder.survivors for holder in holders if holder.survivors), None),
         behind=[each.id for each in behind],

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 
+from onelane.groups.excerpt import ticket_ids
 from onelane.groups.group import Group
 from onelane.groups.ticket import Ticket
 
@@ -19,7 +20,7 @@ _GROUPS_KEPT = 256
 
 def group_columns(group: Group) -> tuple[str, str]:
     """Return the group's own text, and the order of its live tickets."""
-    return group.replace(tickets=[]).dumps(), " ".join([ticket.id for ticket in group.tickets])
+    return group.replace(tickets=[]).dumps(), " ".join(ticket_ids(group))
 
 
 def next_revision(revision: int, now: float) -> int:

@@ -12,6 +12,7 @@ from onelane.errors import StoreError
 from onelane.groups import commands
 from onelane.groups.draft import Archive
 from onelane.groups.environment import Environment
+from onelane.groups.excerpt import find
 from onelane.groups.group import Attempt, Group
 from onelane.groups.ticket import Addressed, Ticket
 from onelane.store import rows
@@ -157,5 +158,5 @@ def _likely_lookups(address: Addressed, known: Group) -> tuple[str | None, str |
         return address.id, address.request_id
     if not isinstance(address, commands.AboutTicket):
         return None, None
-    live = next((ticket for ticket in known.tickets if ticket.id == address.ticket), None)
+    live = find(known, address.ticket)
     return (None, live.request_id) if live else (address.ticket, None)

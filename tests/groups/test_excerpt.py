@@ -1,0 +1,43 @@
+"""A renewal that is decided on an excerpt must come out just as on the whole group."""
+
+import random
+from unittest import mock
+
+import pytest
+
+from onelane.groups import excerpt, machine
+from onelane.groups.commands import Finish, Hold, Join, Poll
+from onelane.groups.draft import Archive
+from onelane.groups.group import Group
+from onelane.groups.lease import FRONT
+from onelane.store import rows
+
+WHERE = {"repo": "acme/shop", "group": "deploy"}
+
+
+def results(outcome):
+    return outcome.reply(), outcome.group, rows.group_columns(outcome.group), outcome.tickets, outcome.wake
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_excerpt_gives_the_same_outcome_as_the_whole_group(seed):
+    chance, archive, group, now = random.Random(seed), Archive(), Group(**WHERE), 1000.0
+    taken = 0
+    for step in range(900):
+        now += chance.choice([0, 0.01, 0.3])
+        if len(group.tickets) < FRONT + 15:
+            fields = {"priority": chance.choice([0, 0, 1]), "lease": chance.choice([5, 60, 60]), "limit": 1 + seed}
+            command = Join(**WHERE, id=f"t{step}", **fields)
+        elif group.holders and chance.random() < 0.03:
+            command = Finish(**WHERE, ticket=group.holders[0].id, state="succeeded")
+        elif chance.random() < 0.02:
+            command = Hold(**WHERE, actor="ops", reason="sale", seconds=1)
+        else:
+            command = Poll(**WHERE, ticket=chance.choice([group.queue[0], *group.tickets[FRONT - 3 :]]).id)
+            taken += excerpt.around(group, command.ticket, now) is not None
+        outcome = machine.apply(group, command, now, archive)
+        with mock.patch.object(excerpt, "around", return_value=None):
+            assert results(outcome) == results(machine.apply(group, command, now, archive))
+        archive.ended.update({ticket.id: ticket for ticket in outcome.tickets if not ticket.live})
+        group = outcome.group
+    assert taken > 200
