@@ -16,6 +16,7 @@ from tests.support import onelane, until
 from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
 from tests.support.server import Server
+from tests.support.stores import emptied
 
 # It ignores every signal that it can, and keeps writing until it is told to end.
 WORK = "trap '' INT TERM; while echo $0 >> writes; [ ! -e $0.go ]; do sleep 0.03; done"
@@ -25,12 +26,11 @@ BRIEF = ("--lease", "1.5s", "--grace", "0.2s")
 class Site:
     """One store, which a client reaches directly or through a proxy."""
 
-    def __init__(self, kind, postgres, folder, stack):
+    def __init__(self, kind, postgres, server, folder, stack):
         self.kind, self.postgres, self._folder, self._clients = kind, postgres, folder, {}
-        url = postgres.fresh_database()
+        url = emptied(server.location)
         self.store = stack.enter_context(open_store(url))
-        self.store.tokens()
-        self.server = stack.enter_context(Server(url)) if kind == "http" else None
+        self.server = server if kind == "http" else None
         self.variables = os.environ | (self.server.environment() if self.server else {"ONELANE_STORE": url})
         self.proxy = stack.enter_context(Proxy((self.server or postgres).port))
         stack.callback(self._end_clients)
@@ -89,10 +89,16 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="module")
+def server(postgres):
+    with Server(postgres.fresh_database()) as running:
+        yield running
+
+
 @pytest.fixture(params=["postgres", "http"])
-def site(request, postgres, tmp_path):
+def site(request, postgres, server, tmp_path):
     with contextlib.ExitStack() as stack:
-        yield Site(request.param, postgres, tmp_path, stack)
+        yield Site(request.param, postgres, server, tmp_path, stack)
 
 
 def queue_three(site, **keywords):

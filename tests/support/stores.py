@@ -19,35 +19,42 @@ def empty_store(kind, folder):
     """Yield a function that makes a new client of one store. Over HTTP, its token is that of `actor`."""
     with contextlib.ExitStack() as clients:
         if kind == "http":
-            server = _emptied_server()
+            server = _server()
+            emptied(server.location)
             token = functools.cache(lambda actor: server.token(actor=actor))
             yield lambda actor="operator": clients.enter_context(HttpStore(server.url, token(actor)))
         else:
-            location = str(folder / "store.db") if kind == "sqlite" else _fresh_database()
+            location = str(folder / "store.db") if kind == "sqlite" else emptied(_database("clients"))
             yield lambda actor="operator": clients.enter_context(open_store(location))
 
 
-def _fresh_database():
+@functools.cache
+def _database(_user):
+    """Making a database and its schema takes longer than most tests, so they share one."""
     from tests.support.postgres import shared
 
-    return shared().fresh_database()
+    url = shared().fresh_database()
+    with open_store(url) as store:
+        store.tokens()
+    return url
 
 
 @functools.cache
 def _server():
     from tests.support.server import Server
 
-    server = Server(_fresh_database())
+    server = Server(_database("server"))
     atexit.register(server.close)
     return server
 
 
-def _emptied_server():
+def emptied(url):
+    """Remove all that a PostgreSQL store holds, and return its address."""
     from tests.support.postgres import sql
 
-    tables = ("groups", "live", "history", "attempts", "environments")
-    sql(_server().location, ";".join(f"DELETE FROM onelane.{table}" for table in tables))
-    return _server()
+    tables = ("groups", "live", "history", "attempts", "environments", "tokens")
+    sql(url, ";".join(f"DELETE FROM onelane.{table}" for table in tables))
+    return url
 
 
 def request(**options):
