@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from onelane.errors import InputError
 from onelane.repository.git import Git
+from onelane.workflow.document import BYTES_MAX
+from onelane.workflow.settings import SETTINGS_PATH, Settings
 
 
-def git_generation(git: Git, revision: str = "HEAD", *, urgent: bool, default_branch: str | None = None) -> int | None:
+def git_generation(git: Git, revision: str = "HEAD", *, urgent: bool) -> int | None:
     """Return the count, with the commit itself. A rollback or override off the default branch has none."""
     commit = git.commit(revision)
     if git.text("rev-parse", "--is-shallow-repository") == "true":
@@ -14,10 +16,10 @@ def git_generation(git: Git, revision: str = "HEAD", *, urgent: bool, default_br
             "--generation git cannot count commits in a shallow clone; "
             "run 'git fetch --unshallow', or give actions/checkout 'fetch-depth: 0'"
         )
-    branch = default_branch or git.default_branch()
+    branch = _default_branch(git, commit)
     # The shared branch, where there is one: commits that only this clone has would move the mark past everyone's.
     names = (f"refs/remotes/origin/{branch}", f"refs/heads/{branch}")
-    tip = next((name for name in names if git.maybe("rev-parse", "--verify", "--quiet", name)), None)
+    tip = next((name for name in names if git.find_commit(name)), None)
     if tip and not git.text("rev-list", "--max-count=1", commit, f"^{tip}"):
         return int(git.text("rev-list", "--count", commit))
     if urgent:
@@ -27,3 +29,9 @@ def git_generation(git: Git, revision: str = "HEAD", *, urgent: bool, default_br
         f"--generation git would mislead: commit {commit[:7]} is not on the default branch, {shown}; "
         "merge, push or fetch it, or send a hotfix with --override or --rollback"
     )
+
+
+def _default_branch(git: Git, commit: str) -> str:
+    """The settings are read at the commit, so that it has one generation whatever the working tree says."""
+    data = git.files(commit, [SETTINGS_PATH], BYTES_MAX + 1).get(SETTINGS_PATH, b"")
+    return Settings(data, "").default_branch or git.default_branch()

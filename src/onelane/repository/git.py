@@ -64,9 +64,12 @@ class Git:
         """The top of the working tree, or a bare repository's own folder."""
         return self.maybe("rev-parse", "--show-toplevel") or self.text("rev-parse", "--absolute-git-dir")
 
+    def find_commit(self, revision: str) -> str | None:
+        """Return the full id of the commit that a revision names, if there is one."""
+        return self.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
     def commit(self, revision: str = "HEAD") -> str:
-        """Return the full id of the commit that a revision names."""
-        found = self.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        found = self.find_commit(revision)
         if found is None:
             raise GitError(f"the repository at {self.root()} has no commit '{revision}'")
         return found

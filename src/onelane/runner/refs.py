@@ -14,7 +14,7 @@ def tip(git: Git, revision: str | None) -> str | None:
     """Return a revision's commit. A clone may know a branch only as its remote's."""
     if not revision or "\0" in revision:
         return None
-    found = git.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    found = git.find_commit(revision)
     if not found and revision.startswith("refs/heads/"):
         return tip(git, revision.replace("refs/heads/", "refs/remotes/origin/", 1))
     return found
