@@ -168,3 +168,10 @@ def test_skip_uses_leaves_steps_and_calls_out(shop, without_act):
     """)
     done = shop.run("--skip-uses", "actions/cache", "--skip-uses", "org/*", "--skip-uses", "*/ship.yml")
     assert (done.returncode, done.stdout) == (0, "[main] skipped\n")
+
+
+def test_a_workflow_for_the_other_kind_of_ref_says_what_to_add(shop):
+    shop.workflow(one_job("- run: echo ran").replace("on: push", "on: {push: {tags: ['v*']}}"))
+    assert shop.run().stderr.endswith("it filters on tags only; add --ref TAG\n")
+    shop.git("tag", "v1")
+    assert shop.run("--ref", "v1").stdout == "[main] ran\n"

@@ -6,7 +6,7 @@ import pytest
 
 from onelane import settings
 from tests.support import onelane, until
-from tests.support.runs import tickets
+from tests.support.runs import Runs, tickets
 from tests.support.shop import conclusions, one_job
 
 WORK = "- run: $WORK"
@@ -154,3 +154,83 @@ def test_a_person_stops_a_run(shop, order, status):
     assert onelane(*order.split(), run.records()[0]["id"]).returncode == 0
     assert run.status() == status
     assert shop.log() == ["start a/main", *["always a"] * (order == "cancel")]
+
+
+@pytest.mark.parametrize(
+    ("job", "top", "cure"),
+    [
+        ("", "concurency: deploy", "did you mean 'concurrency'"),
+        ("concurancy: deploy", "", "did you mean 'concurrency'"),
+        ("Environment: production", "", "did you mean 'environment'"),
+        ("", "environment: production", "move it into a job"),
+        ("<<: [{<<: {concurrency: deploy}}]", "", "write the keys out"),
+    ],
+)
+def test_a_key_that_would_drop_a_group_or_a_gate_is_refused(shop, job, top, cure):
+    shop.workflow(one_job("- run: echo ran", job, top).replace("on: push", "on: [push, workflow_call]"))
+    shop.workflow("on: push\njobs: {call: {uses: ./.github/workflows/ci.yml}}", "caller.yml")
+    for file in ("ci.yml", "caller.yml"):
+        done = shop.run(file=file)
+        assert (done.returncode, done.stdout, cure in done.stderr) == (125, "", True)
+
+
+def test_other_unknown_keys_break_nothing(shop):
+    shop.workflow(one_job("- run: echo ran", "timeout-minute: 5\n<<: {name: x}", "environment-defaults: {}"))
+    assert shop.run().stdout == "[main] ran\n"
+
+
+@pytest.mark.parametrize("keys", [("concurrency: Deploy", ""), ("", "concurrency: Deploy")])
+def test_a_run_does_not_pass_a_command_that_was_given_no_repo(shop, any_store, keys, request):
+    shop.workflow(one_job("- run: echo ran", *keys))
+    shop.git("remote", "add", "origin", "https://example.invalid/acme/shop.git")
+    commands = Runs(shop.scene)
+    request.addfinalizer(commands.close)
+    holder = commands.start("a").started()
+    done = shop.run()
+    assert (done.returncode, done.stdout, len(tickets())) == (125, "", 1)
+    assert "add --repo local/default to share it, or --repo acme/shop to stay apart" in done.stderr
+    assert shop.run("--repo", "local/default", "--no-wait").returncode == 113
+    assert shop.run(ONELANE_REPO="acme/shop").returncode == 0
+    assert (holder.release().status(), shop.run().returncode) == (0, 0)
+    onelane("hold", "deploy", "--repo", "local/default", "--reason", "freeze")
+    assert "is on hold in local/default" in shop.run().stderr
+
+
+def test_a_run_inside_a_command_of_the_same_name_overlaps_nothing(shop):
+    shop.workflow(one_job("- run: echo ran", "concurrency: deploy"))
+    assert onelane("run", "-g", "deploy", "onelane", "workflow", "ci.yml", cwd=shop.root).stdout == "[main] ran\n"
+
+
+@pytest.mark.parametrize("job", ["environment: production", "concurrency: deploy"])
+def test_a_run_does_not_pass_a_gate_that_was_given_no_repo(shop, job):
+    shop.workflow(one_job("- run: echo ran", job))
+    gate = ["environment", "set", "production", "--branch", "main", "--group", "deploy"]
+    assert onelane(*gate).returncode == 0
+    done = shop.run()
+    assert (done.returncode, "environment 'production' has its rules in local/default" in done.stderr) == (125, True)
+    onelane(*gate, "--repo", "local/shop")
+    assert shop.run().returncode == 0
+
+
+def test_a_lease_may_be_endless(shop, any_store):
+    shop.workflow(one_job("- run: echo ran", "concurrency: inner", "concurrency: outer"))
+    assert shop.run("--lease", "never").stdout == "[main] ran\n"
+    assert [each["lease_never"] for each in tickets()] == [True, True]
+
+
+def test_a_command_and_a_run_give_a_commit_one_generation(shop):
+    shop.workflow(one_job("- run: echo $ONELANE_GENERATION", "concurrency: deploy"))
+    shop.git("switch", "--quiet", "--create", "live")
+    shop.write(".github/onelane.toml", 'default-branch = "live"')
+    shop.commit()
+    shop.write(".github/onelane.toml", 'default-branch = "main"')
+    command = onelane("run", "-g", "g", "--generation", "git", "printenv", "ONELANE_GENERATION", cwd=shop.root)
+    assert (command.stdout, shop.run("--generation", "git").stdout) == ("2\n", "[main] 2\n")
+
+
+def test_a_run_that_is_killed_while_it_waits_leaves_no_folder(shop):
+    shop.workflow(one_job(WORK, "concurrency: deploy"))
+    holder = shop.start("a").started()
+    waiter = shop.start("b").waiting()
+    waiter.process.kill()
+    assert (waiter.status(), holder.release().status(), [*shop.temp.iterdir()]) == (-9, 0, [])

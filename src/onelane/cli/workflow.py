@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from onelane import settings
-from onelane.cli import options
+from onelane.cli import options, ticket_options, workflow_repo
 from onelane.client import origin
 from onelane.client.claim import Claim
-from onelane.errors import InputError, OnelaneError
-from onelane.groups.ticket import DEFAULT_GRACE, DEFAULT_LEASE
+from onelane.errors import InputError
 from onelane.text import say
 
 if TYPE_CHECKING:
@@ -50,21 +48,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--var", **pairs, help="a value of the vars context")
     add("--secret", action="append", default=[], metavar="KEY", help="take this secret from the variable of that name")
     add("--skip-uses", action="append", default=[], metavar="PATTERN", help="leave out such steps, as 'actions/cache'")
-    add("--grace", type=options.duration, default=DEFAULT_GRACE, metavar="TIME", help="from SIGINT to SIGKILL (10s)")
 
-    add = parser.add_argument_group("every group of the run").add_argument
-    add("--generation", type=options.generation, metavar="N|git", help="never start after a higher generation")
-    add("--rollback", action="store_true", help="go back to an older generation on purpose")
-    add("--override", action="store_true", help="go first, pass a hold, and need no generation")
-    add("--priority", type=options.whole_number, default=0, metavar="N", help="go before waiters of lower priority")
-    add("--wait", type=options.duration, metavar="TIME", help="give up after waiting this long for one group")
-    add("--lease", type=options.duration, default=DEFAULT_LEASE, metavar="TIME", help="on a shared store (60s)")
-    add("--label", **pairs, help="add to the record")
+    every_group = parser.add_argument_group("every group of the run")
+    ticket_options.add_waiting(every_group)
+    ticket_options.add_release(every_group)
+    ticket_options.add_holding(every_group)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if sys.platform == "win32":
-        raise OnelaneError("'onelane workflow' needs Linux or macOS to be sure that a job has stopped; use WSL")
+    options.require_unix("workflow")
     from onelane.runner.driver import Driver
 
     secrets = _secrets(arguments.secret)
@@ -76,13 +68,20 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.input and event.name not in ("workflow_dispatch", "workflow_call"):
         raise InputError(f"a {event.name} has no inputs; add --event workflow_dispatch")
     if objection := event.objection(workflow):
-        say(f"{workflow.file} does not run: {objection}")
+        say(f"{workflow.file} does not run: {objection}{_ref_hint(subject)}")
         return 0
     store = options.open_store(arguments)
     try:
         return Driver(_plan(arguments, subject, secrets, store), partial(Claim, store)).run()
     finally:
         store.close()
+
+
+def _ref_hint(subject: Subject) -> str:
+    """Where the event is about the other kind of ref than the workflow wants, say how to name the right kind."""
+    trigger, filtered = subject.workflow.triggers.get(subject.event.name), subject.event.filtered_ref
+    wanted = trigger and filtered and trigger.other_kind_only(filtered[0])
+    return f"; add --ref {'TAG' if wanted == 'tags' else 'BRANCH'}" if wanted else ""
 
 
 def _subject(arguments: argparse.Namespace) -> Subject:
@@ -110,20 +109,20 @@ def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, st
     from onelane.runner.plan import Plan
 
     inherited = without_git_variables(os.environ).items()
-    same_names = ("rollback", "override", "priority", "lease", "grace")
-    fields = {name: getattr(arguments, name) for name in same_names}
-    repo = settings.configured_repo(arguments.repo) or subject.project.repo
+    configured = settings.configured_repo(arguments.repo)
+    repo = configured or subject.project.repo
     location = settings.store_location(arguments.store)
     return Plan(
         subject=subject,
         repo=repo,
+        vet=None if configured else partial(workflow_repo.unless_mistaken, store),
         location=location,
         gates=[each.name for each in store.environments(repo)],
         inside=origin.enclosing_tickets(store),
         nesting=origin.nesting_variables(store, location, repo),
         grace=arguments.grace,
         wait=arguments.wait or None,
-        fields=fields | {"no_wait": arguments.wait == 0, "labels": dict(arguments.label)},
+        fields=ticket_options.request_fields(arguments),
         numbering=_numbering(arguments, subject),
         variables=dict(arguments.var),
         secrets=secrets,
@@ -139,8 +138,7 @@ def _numbering(arguments: argparse.Namespace, subject: Subject) -> dict[str, Any
         return {"generation": arguments.generation}
     if subject.git is None:
         raise InputError(f"--generation git counts commits, and {subject.root} is in no git repository")
-    urgent, branch = arguments.rollback or arguments.override, subject.project.settings.default_branch
-    count = git_generation(subject.git, subject.event.sha, urgent=urgent, default_branch=branch)
+    count = git_generation(subject.git, subject.event.sha, urgent=arguments.rollback or arguments.override)
     return {"generation": count, "generation_kind": "git"}
 
 

@@ -11,6 +11,7 @@ import os
 import resource
 import signal
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -73,12 +74,12 @@ class Driver:
         self._signals: list[int] = []
         self._signalled_at = 0.0
         self._folder = ""
+        self._making_folder = threading.Lock()
 
     def run(self) -> int:
         """Return the exit status, once every job is dead and every ticket has ended."""
         on_stop_signals(self._note_signal)
         _allow_more_files()
-        self._folder = os.path.realpath(tempfile.mkdtemp(prefix="onelane-run-"))
         self._carry_out(self._run.start())
         while self._run.conclusion is None or self._errands:
             try:
@@ -88,7 +89,8 @@ class Driver:
             self._notice_lost_leases()
             self._carry_out(message())
             self._keep_time()
-        remove_folder(self._folder)
+        if self._folder:
+            remove_folder(self._folder)
         self._herald.shutdown()
         status = self._report.close()
         if self._signals:
@@ -126,7 +128,7 @@ class Driver:
         ticket = self._tickets[join.id] = LiveTicket(join, self._post_ticket)
         inside = [*self._plan.inside, *(self._tickets[each].claim.request.id for each in join.inside)]
         request = join.replace(inside=inside).without_defaults()
-        self._send_clerk(partial(ticket.enter, partial(self._make_claim, request), self._plan.wait))
+        self._send_clerk(partial(ticket.enter, partial(self._make_claim, request), self._plan))
 
     def _post_ticket(self, ticket: Ticket) -> None:
         self._inbox.put(partial(self._run.ticket_changed, ticket))
@@ -139,7 +141,13 @@ class Driver:
             self._inbox.put(partial(self._job_ended, job, outcome))
 
         # Through the clerk, so that a step finds the groups of the jobs before it free.
-        self._send_clerk(partial(job.begin, self._folder, post_end))
+        self._send_clerk(partial(job.begin, self._ensure_folder, post_end))
+
+    def _ensure_folder(self) -> str:
+        """It is made for the first job: until then there is no watchdog to remove it if we are killed."""
+        with self._making_folder:
+            self._folder = self._folder or os.path.realpath(tempfile.mkdtemp(prefix="onelane-run-"))
+        return self._folder
 
     def _stop(self, job: LiveJob) -> None:
         interruption = job.leg.interruption

@@ -47,11 +47,11 @@ class LiveJob:
     def lost_watchdog(self) -> bool:
         return bool(self._processes and self._processes.lost_watchdog)
 
-    def begin(self, run_folder: str, on_end: Callable[[Outcome], None]) -> None:
+    def begin(self, ensure_folder: Callable[[], str], on_end: Callable[[Outcome], None]) -> None:
         with self._changing:
             self.began_at = clock.now()
             self.due_at = min(self.due_at, self.began_at + self.leg.timeout)
-        threading.Thread(target=self._live, args=[run_folder, on_end], daemon=True).start()
+        threading.Thread(target=self._live, args=[ensure_folder, on_end], daemon=True).start()
 
     def cancel(self) -> None:
         with self._changing:
@@ -66,12 +66,13 @@ class LiveJob:
         if self._processes:
             self._processes.halt(at_once=at_once)
 
-    def _live(self, run_folder: str, on_end: Callable[[Outcome], None]) -> None:
+    def _live(self, ensure_folder: Callable[[], str], on_end: Callable[[Outcome], None]) -> None:
         outcome, folder = Outcome(FAILURE, "onelane itself failed"), None
         try:
             if self.leg.job.uses:
                 outcome = Outcome(SUCCESS, "left out by --skip-uses")
             else:
+                run_folder = ensure_folder()
                 folder = tempfile.mkdtemp(prefix="job-", dir=run_folder)
                 outcome = self._execute(folder, run_folder)
         except (OnelaneError, OSError, ValueError) as error:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from onelane.groups.commands import Join
 from onelane.repository.git import Git
 from onelane.workflow.events import Event
 from onelane.workflow.model import Workflow
@@ -28,6 +30,7 @@ class Subject:
 class Plan:
     subject: Subject
     repo: str
+    vet: Callable[[Join], Join] | None  # may refuse a request just before it joins
     location: str  # of the store, with its password
     gates: list[str]  # the environments that the store has for the repo
     inside: list[str]  # the tickets that the whole run is inside

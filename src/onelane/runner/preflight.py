@@ -14,6 +14,7 @@ from onelane.workflow.model import Job, Step, Workflow
 from onelane.workflow.node import JOB_CONTEXTS, Node
 from onelane.workflow.project import Project
 from onelane.workflow.source import SourceError
+from onelane.workflow.spelling import stray_keys
 
 _INSTALL_ACT = "put act on PATH (https://nektosact.com/installation)"
 
@@ -25,6 +26,8 @@ def verify(plan: Plan, contexts: dict[str, Any]) -> None:
     present = {name.casefold() for name in plan.gates}
     missing = [each.name for each in protected_environments(project) if each.name.casefold() not in present]
     for workflow in _reachable(plan):
+        if stray := next((each for each in stray_keys(workflow) if each.drops_guard), None):
+            raise stray.key.error(stray.problem)
         known = contexts if workflow is plan.subject.workflow else {**contexts, "inputs": unknown("inputs")}
         for job in workflow.jobs.values():
             _verify_job(plan, job)

@@ -11,8 +11,6 @@ from onelane.text import say
 from onelane.workflow.progress import CANCELLED, FAILURE, Leg
 from onelane.workflow.run import Run
 
-_OWN_FAILURE = 125
-
 
 class Report:
     """`seconds` has the running time of each leg that was executed."""
@@ -59,7 +57,7 @@ class Report:
         ):
             return news.EXIT_STATUSES[tickets.UNKNOWN]
         if any(each.error for each in own) or (run.errors and not self.seconds):
-            return _OWN_FAILURE
+            return news.EXIT_FAILED
         if setback and (setback == tickets.REFUSED or run.conclusion == CANCELLED):
             return news.EXIT_STATUSES[setback]
         if run.conclusion == CANCELLED:

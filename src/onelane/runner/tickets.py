@@ -11,6 +11,7 @@ from onelane.errors import OnelaneError
 from onelane.groups.commands import Finish, Join, Stop
 from onelane.groups.machine import Reply
 from onelane.groups.ticket import REFUSED, STOPPING, Ticket
+from onelane.runner.plan import Plan
 from onelane.text import say
 
 
@@ -34,9 +35,9 @@ class LiveTicket:
         """The ticket as the store last gave it, once it has started or ended."""
         return self.claim.ticket if self._is_decided else None
 
-    def enter(self, make_claim: Callable[[], Claim], wait: float | None) -> None:
+    def enter(self, make_claim: Callable[[], Claim], plan: Plan) -> None:
         """Return once the group has decided the arrival, so that a run's tickets arrive in order."""
-        threading.Thread(target=self._live, args=[make_claim, wait], daemon=True).start()
+        threading.Thread(target=self._live, args=[make_claim, plan], daemon=True).start()
         self._has_arrived.wait()
 
     def report_stopping(self, stop: Stop) -> None:
@@ -56,11 +57,11 @@ class LiveTicket:
         ticket = self.last or Ticket(**vars(self.join), state=state, created_at=0)
         return ticket.replace(id=self.join.id, state=state, cause=cause, reason=reason, ended_at=0)
 
-    def _live(self, make_claim: Callable[[], Claim], wait: float | None) -> None:
+    def _live(self, make_claim: Callable[[], Claim], plan: Plan) -> None:
         try:
             self.claim = make_claim()
             try:
-                self._hold(wait)
+                self._hold(plan)
             except OnelaneError as error:
                 if self.last is None:
                     self.claim.withdraw(f"its client failed: {error}"[:200])
@@ -74,7 +75,7 @@ class LiveTicket:
             self._is_over.set()
             self._has_arrived.set()
 
-    def _hold(self, wait: float | None) -> None:
+    def _hold(self, plan: Plan) -> None:
         news = WaitNews(f"{self.join.job}: " if self.join.job else "")
 
         def waiting(reply: Reply) -> None:
@@ -83,7 +84,7 @@ class LiveTicket:
 
         self.claim.on_wait = waiting
         self.claim.on_outage = lambda error: say(f"{error}; trying again")
-        ticket = self.claim.acquire(wait)
+        ticket = self.claim.acquire(plan.wait, plan.vet)
         self._is_decided = True
         self._pass_on()
         self._has_arrived.set()

@@ -101,6 +101,11 @@ class Trigger:
     def has_filter(self, kind: str) -> bool:
         return kind in self.filters or f"{kind}-ignore" in self.filters
 
+    def other_kind_only(self, kind: str) -> str | None:
+        """Return `tags` for `branches`, or the reverse, if a push is filtered on that kind alone."""
+        other = "tags" if kind == "branches" else "branches"
+        return other if self.event == "push" and self.has_filter(other) and not self.has_filter(kind) else None
+
     def objection(self, event: Event) -> str | None:
         """Say why this trigger starts no run for an event of its name, or return None if it starts one."""
         if self.types and event.action and event.action not in self.types:
@@ -118,8 +123,7 @@ class Trigger:
         if (subject := event.filtered_ref) is None:
             return None
         kind, name = subject
-        other = "tags" if kind == "branches" else "branches"
-        if self.event == "push" and self.has_filter(other) and not self.has_filter(kind):
+        if other := self.other_kind_only(kind):
             return f"it filters on {other} only"
         if not self.allows(kind, name):
             return f"its filter on {kind} leaves out '{name}'"
