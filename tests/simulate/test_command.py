@@ -34,6 +34,9 @@ def play(text):
         ("events: [{on: psuh}]", "1:15: .*did you mean 'push'"),
         ("events: [{on: push, tags: v1}]", "1:21: .*did you mean 'tag'"),
         ("events: [{on: pull_request, action: labelled}]", "1:37: .*did you mean 'labeled'"),
+        ("events: [{on: push, branch: x}]", "1:21: .*did you mean 'ref'"),
+        ("events: [{on: push, zzz: x}]", "1:21: .*it takes id, at, on, "),
+        (DEPLOY, "1:1: this is a workflow, not a scenario"),
         ("events: [{at: 1m}]", "1:10: an event needs 'on'"),
         ("events: [{on: push, at: soon}]", "1:25: 'soon' is not a duration"),
         ("events: [{on: push, fail: [tset]}]", "1:28: .*did you mean 'test'"),
@@ -118,6 +121,26 @@ def repository(tmp_path):
 def test_exit_status(repository, expected, status):
     done = onelane("simulate", "-", "-C", repository, input=f"{PUSHES}expect: {{b/deploy.yml: {expected}}}")
     assert (done.returncode, len(done.stderr.splitlines())) == (status, status == 2)
+
+
+def test_several_scenarios_are_all_played_and_the_worst_gives_the_status(repository):
+    for name in ("cancelled", "success", "gone"):
+        (repository / name).write_text(f"{PUSHES}expect: {{b/deploy.yml: {name}}}")
+    done = onelane("simulate", "gone", "success", "cancelled", cwd=repository)
+    assert done.stdout.endswith("1 of 3 scenarios passed.\n  missed: success\n  unreadable: gone\n")
+    assert (done.returncode, done.stdout.count("3 runs")) == (2, 2)
+    assert onelane("simulate", "success", "cancelled", cwd=repository).returncode == 1
+    assert onelane("simulate", "cancelled", "cancelled", cwd=repository).returncode == 0
+    assert "one scenario at a time" in onelane("simulate", "success", "cancelled", "--json", cwd=repository).stderr
+
+
+@pytest.mark.parametrize("columns", [60, 80])
+def test_the_output_fits_the_terminal(repository, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    scenario = f"description: {'word ' * 30}\n{PUSHES}expect: {{b/deploy.yml/deploy: success}}"
+    output = onelane("simulate", "-", input=scenario, cwd=repository).stdout
+    assert max(map(len, output.splitlines())) <= columns
+    assert "got cancelled (replaced in the queue of 'main' by c/deploy.yml/deploy)" in " ".join(output.split())
 
 
 def test_a_folder_without_workflows_is_an_error(tmp_path):

@@ -2,10 +2,9 @@
 
 import pytest
 
-from onelane.simulate.preview import events_of
 from onelane.simulate.result import simulate
 from onelane.workflow.source import SourceError
-from tests.support.workflows import project
+from tests.support.workflows import events_of, project
 
 PUSH = {"id": "a", "on": "push"}
 

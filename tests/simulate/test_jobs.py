@@ -2,9 +2,8 @@
 
 import sys
 
-from onelane.simulate.preview import events_of, preview
 from onelane.simulate.result import simulate
-from tests.support.workflows import project
+from tests.support.workflows import events_of, project
 
 PUSH = {"id": "a", "on": "push"}
 
@@ -96,11 +95,6 @@ def test_inputs_go_into_a_call_and_outputs_come_out():
     assert [(each.group, each.ticket.started_at) for each in result.tickets] == [
         ("main-false-CI-«needs.remote.outputs.x»", 180)
     ]
-
-
-def test_a_preview_asks_for_what_the_simulation_asks_for():
-    run = preview(CALLS, CALLS.find("ci.yml"), *events_of(CALLS, [PUSH]))
-    assert [hold.join.group for hold in run.holds.values()] == [simulate(CALLS, {"events": [PUSH]}).tickets[0].group]
 
 
 def test_a_callable_workflow_can_be_played_without_its_caller():

@@ -108,7 +108,7 @@ def test_a_name_may_begin_anywhere_along_the_calls(name):
         one="on: workflow_call\njobs: {middle: {uses: ./.github/workflows/two.yml}}",
         two="on: workflow_call\njobs: {test: {}}",
     )
-    assert simulate(repository, {"events": [A], "durations": {name: "7m"}}).end == 420
+    assert simulate(repository, {"events": [A], "durations": {name: "7m"}}).runs[0].ended == 420
 
 
 @pytest.mark.parametrize("name", ["b#c", "d (1)"])

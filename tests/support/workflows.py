@@ -2,6 +2,9 @@
 
 import textwrap
 
+from onelane.simulate.history import History
+from onelane.simulate.scenario import Scenario
+from onelane.workflow.node import Node
 from onelane.workflow.project import Project
 from onelane.workflow.settings import Settings
 
@@ -16,3 +19,9 @@ def project(settings="", repo="acme/shop", **workflows):
 
 def workflow(text):
     return project(ci=text).find("ci.yml")
+
+
+def events_of(project, entries):
+    """Return the events that a simulation makes of these entries of a scenario's `events`, given in order of time."""
+    history = History(project)
+    return [history.event(each) for each in Scenario(Node.of({"events": entries}, "scenario"), project).happenings]

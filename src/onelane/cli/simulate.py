@@ -10,22 +10,22 @@ import gc
 import json
 import os
 import re
-import shutil
 import sys
 
 from onelane.cli import simulate_view
 from onelane.errors import InputError
 from onelane.repository.load import find_root, load_folder, read_file
 from onelane.simulate.report import to_json
-from onelane.simulate.result import simulate
-from onelane.text import say, wants_colour
+from onelane.simulate.result import Result, simulate
+from onelane.text import paint, printable, say, terminal_width, wants_colour
 from onelane.workflow.document import BYTES_MAX
 from onelane.workflow.node import Node
-from onelane.workflow.project import WORKFLOWS_FOLDER
+from onelane.workflow.project import WORKFLOWS_FOLDER, Project
 
 EXAMPLE = """
 onelane simulate three-merges.yml
 onelane simulate three-merges.yml -C ../shop --html timeline.html
+onelane simulate scenarios/*.yml
 echo 'events: [{on: push}, {at: 10s, on: push}, {at: 20s, on: push}]' | onelane simulate -
 """
 _WIDTH_MAX = 140
@@ -33,7 +33,8 @@ _SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scenario", metavar="SCENARIO", help="a YAML or JSON file of events, or - for standard input")
+    what = "YAML or JSON files of events, or - for standard input"
+    parser.add_argument("scenarios", nargs="+", metavar="SCENARIO", help=what)
     parser.add_argument("-C", dest="folder", metavar="REPO", default=".", help="the repository (default: this one)")
     parser.add_argument("--json", action="store_true", help="print the runs, jobs and tickets as JSON")
     parser.add_argument("--html", metavar="FILE", help="also write the timeline as one self-contained page")
@@ -41,9 +42,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     gc.disable()  # What is read and simulated lives to the end, and each search for garbage costs more than the last.
-    name = "standard input" if arguments.scenario == "-" else arguments.scenario
-    scenario = _read(name, sys.stdin.buffer.read(BYTES_MAX + 1) if arguments.scenario == "-" else read_file(name))
-    root = find_root(arguments.folder)
+    if len(arguments.scenarios) > 1:
+        if arguments.json or arguments.html:
+            raise InputError(f"{'--json' if arguments.json else '--html'} takes one scenario at a time")
+        return _play_all(_load(arguments.folder), arguments.scenarios)
+    path = arguments.scenarios[0]
+    scenario = _read(path)
+    project = _load(arguments.folder)
+    result = _play(project, scenario)
+    if arguments.html:
+        page = simulate_view.page(result, project.repo if path == "-" else os.path.basename(path))
+        try:
+            with open(arguments.html, "w", encoding="utf-8") as file:
+                file.write(page)
+        except OSError as error:
+            raise InputError(f"cannot write {arguments.html}: {error.strerror}") from None
+    print(json.dumps(to_json(result), indent=2) if arguments.json else _text(result))
+    return 0 if result.holds else 1
+
+
+def _play_all(project: Project, paths: list[str]) -> int:
+    """A scenario that cannot be read does not keep the others from being played."""
+    missed, unread = [], []
+    for path in paths:
+        print(paint(f"== {printable(path)}", "1", wants_colour()), flush=True)
+        try:
+            result = _play(project, _read(path))
+            print(_text(result))
+            missed += [] if result.holds else [path]
+        except InputError as error:
+            say(str(error))
+            unread.append(path)
+        print()
+    print(f"{len(paths) - len(missed) - len(unread)} of {len(paths)} scenarios passed.")
+    for outcome, names in (("missed", missed), ("unreadable", unread)):
+        for name in names:
+            print(f"  {outcome}: {printable(name)}")
+    return 2 if unread else int(bool(missed))
+
+
+def _load(folder: str) -> Project:
+    root = find_root(folder)
     project = load_folder(root)
     if not project.workflows and not project.errors:
         raise InputError(
@@ -51,27 +90,23 @@ def main(arguments: argparse.Namespace) -> int:
         )
     if not project.workflows:
         raise next(iter(project.errors.values()))
+    return project
+
+
+def _play(project: Project, scenario: Node) -> Result:
     result = simulate(project, scenario)
     if result.scenario.only is None:
         for error in project.errors.values():
             say(f"left out, as GitHub would refuse it: {error}")
-    if arguments.html:
-        page = simulate_view.page(result, project.repo if arguments.scenario == "-" else os.path.basename(name))
-        try:
-            with open(arguments.html, "w", encoding="utf-8") as file:
-                file.write(page)
-        except OSError as error:
-            raise InputError(f"cannot write {arguments.html}: {error.strerror}") from None
-    if arguments.json:
-        print(json.dumps(to_json(result), indent=2))
-    else:
-        width = min(shutil.get_terminal_size((100, 24)).columns, _WIDTH_MAX)
-        print("\n".join(simulate_view.text(result, width, colour=wants_colour())))
-    return 0 if result.holds else 1
+    return result
 
 
-def _read(name: str, data: bytes) -> Node:
-    """JSON spells an emoji as two escapes, which YAML refuses."""
-    if len(data) <= BYTES_MAX:
+def _text(result: Result) -> str:
+    return "\n".join(simulate_view.text(result, terminal_width(_WIDTH_MAX), colour=wants_colour()))
+
+
+def _read(path: str) -> Node:
+    data = sys.stdin.buffer.read(BYTES_MAX + 1) if path == "-" else read_file(path)
+    if len(data) <= BYTES_MAX:  # JSON spells an emoji as two escapes, which YAML refuses.
         data = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"%s"' % pair[0]).encode(), data)
-    return Node.read(name, data)
+    return Node.read("standard input" if path == "-" else path, data)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from onelane.simulate.records import JobRecord, RunRecord
     from onelane.simulate.result import Result
-    from onelane.workflow.progress import Hold
+    from onelane.workflow.progress import Stake
 
 _LEGS_SHOWN_MAX = 4  # More legs than this, that all fare alike, share one lane.
 
@@ -47,13 +47,15 @@ code { font: 13px ui-monospace, monospace; }
 
 def text(result: Result, width: int, *, colour: bool) -> list[str]:
     lanes = _lanes(result)
-    lines = [printable(result.scenario.description), ""] if result.scenario.description else []
+    lines = [*terminal.wrap(printable(result.scenario.description), width), ""] if result.scenario.description else []
     lines += [*terminal.draw(lanes, Scale(lanes), width, colour=colour), ""] if lanes else []
-    lines.append(_summary(result))
+    lines += terminal.wrap(_summary(result), width)
     for heading, entries in _sections(result):
-        lines += ["", terminal.paint(heading, "strong", colour)]
+        lines += ["", terminal.in_tone(heading, "strong", colour)]
         for tone, subject, words in entries:
-            lines.append(f"  {terminal.paint(printable(subject), tone, colour)}  {printable(words)}".rstrip())
+            lead = f"  {printable(subject)}  "
+            first, *rest = terminal.wrap(printable(words), width, lead, "      ") or [lead]
+            lines += [f"  {terminal.in_tone(printable(subject), tone, colour)}  {first[len(lead) :]}".rstrip(), *rest]
     return lines
 
 
@@ -149,7 +151,7 @@ def _job_lane(job: JobRecord, depth: int) -> Lane:
     return Lane(label, spans, job.status, detail=leg.environment or "", note=note, depth=depth, frame=bool(leg.called))
 
 
-def _spans(holds: Iterable[Hold | None], created: float, ended: float | None) -> list[Span]:
+def _spans(holds: Iterable[Stake | None], created: float, ended: float | None) -> list[Span]:
     """The waits for each ticket in turn, and then the work inside the last."""
     tickets = [hold.ticket for hold in holds if hold and hold.ticket]
     if not tickets:

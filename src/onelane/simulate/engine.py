@@ -11,7 +11,7 @@ from onelane.errors import ConflictError, ForbiddenError, InputError
 from onelane.groups.commands import Join, Review
 from onelane.simulate.history import History
 from onelane.simulate.memory import Memory, poll
-from onelane.simulate.preview import outputs_of
+from onelane.simulate.outputs import outputs_of
 from onelane.simulate.records import RunRecord, TicketRecord
 from onelane.workflow.events import Event
 from onelane.workflow.expressions.values import to_text

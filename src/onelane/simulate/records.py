@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from onelane.groups.ticket import Ticket
     from onelane.simulate.script import Dispatch, Script
-    from onelane.workflow.progress import Hold
+    from onelane.workflow.progress import Stake
     from onelane.workflow.run import Run
 
 
@@ -143,7 +143,7 @@ class TicketRecord:
 
     ticket: Ticket  # Its latest state.
 
-    def __init__(self, run: RunRecord, hold: Hold, now: float) -> None:
+    def __init__(self, run: RunRecord, hold: Stake, now: float) -> None:
         self.run = run
         self.hold = hold
         leg = hold.owner if isinstance(hold.owner, Leg) else hold.owner.caller

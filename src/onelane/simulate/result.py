@@ -7,10 +7,11 @@ from functools import cached_property
 
 from onelane.simulate.engine import Simulation
 from onelane.simulate.scenario import Scenario
-from onelane.simulate.slips import stray_environments, stray_keys
+from onelane.simulate.slips import stray_environments
 from onelane.simulate.unknowns import assumptions_of, guesses_at_repository
 from onelane.text import suggestion
 from onelane.workflow.node import Node
+from onelane.workflow.spelling import stray_keys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Result:
         workflows = dict.fromkeys([run.workflow for run in self.runs] + [leg.frame.workflow for leg in legs])
         return [
             *self._notes,
-            *(note for workflow in workflows for note in stray_keys(workflow)),
+            *((str(each.key.place), each.problem) for workflow in workflows for each in stray_keys(workflow)),
             *stray_environments(self.scenario.project, {leg.environment for leg in legs if leg.environment}),
         ]
 
@@ -88,13 +89,6 @@ class Result:
     def holds(self) -> bool:
         """Whether everything that the scenario expects came true."""
         return not any(verdict.problem for verdict in self.verdicts)
-
-    @cached_property
-    def end(self) -> float:
-        """The last moment at which anything changed."""
-        times = [time for run in self.runs for time in (run.created, run.ended)]
-        times += [job.ended for job in self.jobs] + [each.ticket.changes[-1].at for each in self.tickets]
-        return max(filter(None, times), default=0.0)
 
     @property
     def seconds_used(self) -> float:

@@ -27,6 +27,7 @@ VERBS = ("cancel", "force-cancel", "rerun", "approve", "reject")
 _TOP_KEYS = ("events", "expect", "never-overlap", "workflows", "vars", "repository", "description", *SCRIPT_KEYS)
 _TEXT_KEYS = ("ref", "tag", "action", "head", "base", "label", "actor", "commit", "cron")
 _EVENT_KEYS = ("id", "at", "on", "workflow", "number", "fork", "merged", "inputs", "payload", "paths")
+_OTHER_WORDS = {"branch": "ref", "branches": "ref", "event": "on", "pr": "number", "sha": "commit", "time": "at"}
 _APPLIES_TO: dict[str, str | tuple[str, ...]] = {
     **dict.fromkeys(("ref", "tag"), ("push", "release", "delete", "merge_group", "workflow_run", *EVENTS_WITH_OWN_REF)),
     **dict.fromkeys(("head", "fork", "merged"), "pull_request"),
@@ -51,6 +52,9 @@ class Happening:
         keys = (
             ("id", "at", "actor", self.verb, *extra) if self.verb else (*_EVENT_KEYS, *_TEXT_KEYS, *SCRIPT_KEYS, *VERBS)
         )
+        for key, meant in _OTHER_WORDS.items():
+            if not self.verb and (member := node.get(key)):
+                raise member.key().error(f"an event has no key '{key}'; did you mean '{meant}'?")
         members = self.members = node.mapping(f"'{self.verb}'" if self.verb else "an event", keys)
         self.id = read_text(members["id"]) if "id" in members else str(position)
         if not self.id or "/" in self.id:
@@ -159,6 +163,10 @@ class Scenario:
         # Only a simulation can show whether a matrix leg exists. Each has its place, and its job's name.
         self.leg_names: dict[str, tuple[Node, str]] = {}
         self.dispatched: set[Workflow] = set()  # What jobs may start, whatever `workflows` says.
+        if node.get("jobs") and not node.get("events"):
+            raise node.error(
+                "this is a workflow, not a scenario; a scenario lists events, as in 'events: [{on: push}]'"
+            )
         members = node.mapping("a scenario", _TOP_KEYS)
         if "events" not in members or not isinstance(members["events"].raw, list) or not members["events"].raw:
             raise members.get("events", node).error("a scenario needs a list of 'events'")

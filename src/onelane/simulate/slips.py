@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from onelane.text import suggestion
 from onelane.workflow.payload_keys import OBJECT_KEYS
+from onelane.workflow.spelling import one_slip_from
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterator
     from typing import Any
 
-    from onelane.workflow.model import Workflow
     from onelane.workflow.node import Node
     from onelane.workflow.project import Project
-
-_SCHEDULING_KEYS = ("concurrency", "continue-on-error", "environment", "needs", "strategy", "timeout-minutes")
 
 
 def verify_payload(given: Node, generated: dict[str, Any], project: Project, path: str = "") -> None:
@@ -23,18 +21,11 @@ def verify_payload(given: Node, generated: dict[str, Any], project: Project, pat
     for key, node in given.mapping("'payload'").items():
         if isinstance(node.raw, dict) and isinstance(generated.get(key), dict):
             verify_payload(node, generated[key], project, f"{path}.{key}".lstrip("."))
-        elif key not in known and (meant := _meant(key, known - {*given.raw})) and not _mentions(project, f".{key}"):
-            raise node.key().error(f"the payload has no '{key}', and no workflow reads it; did you mean '{meant}'?")
-
-
-def stray_keys(workflow: Workflow) -> Iterator[tuple[str, str]]:
-    """Yield the place of each key that was meant to change the schedule and is ignored, and what there is to say."""
-    for owner in (workflow.node, *(job.node for job in workflow.jobs.values())):
-        for key in owner.raw:
-            if key == "<<":
-                yield str(owner[key].key_place), "GitHub has no merge keys, and would refuse the file"
-            elif key not in _SCHEDULING_KEYS and (meant := _meant(key, _SCHEDULING_KEYS)):
-                yield str(owner[key].key_place), f"GitHub would refuse the key '{key}'; did you mean '{meant}'?"
+        elif key not in known:
+            meant = one_slip_from(key, known - {*given.raw})
+            if meant and not _mentions(project, f".{key}"):
+                problem = f"the payload has no '{key}', and no workflow reads it; did you mean '{meant}'?"
+                raise node.key().error(problem)
 
 
 def stray_environments(project: Project, used: set[str]) -> Iterator[tuple[str, str]]:
@@ -46,16 +37,3 @@ def stray_environments(project: Project, used: set[str]) -> Iterator[tuple[str, 
 
 def _mentions(project: Project, text: str) -> bool:
     return any(text.casefold() in source.text.casefold() for source in project.sources.values())
-
-
-def _meant(word: str, known: Iterable[str]) -> str | None:
-    return min((each for each in known if len(each) > 3 and _is_one_slip(word.lower(), each)), default=None)
-
-
-def _is_one_slip(typed: str, meant: str) -> bool:
-    """Whether one letter is wrong, missing or added, or two have changed places."""
-    same = next((index for index, (a, b) in enumerate(zip(typed, meant, strict=False)) if a != b), None)
-    if same is None:
-        return abs(len(typed) - len(meant)) <= 1
-    typed, meant = typed[same:], meant[same:]
-    return meant in (typed[1:], meant[0] + typed, meant[0] + typed[1:], typed[1::-1] + typed[2:])

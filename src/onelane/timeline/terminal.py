@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import textwrap
 import unicodedata
 from itertools import groupby
 
 from onelane.groups.ticket import PENDING, RUNNING, STOPPING, WAITING
-from onelane.text import printable
+from onelane.text import paint, printable
 from onelane.timeline.lanes import LEGEND
 
 TYPE_CHECKING = False
@@ -29,8 +30,15 @@ _CODES = {
 _PLOT_MIN = 20
 
 
-def paint(text: str, tone: str | None, colour: bool) -> str:
-    return f"\033[{_CODES[tone]}m{text}\033[0m" if colour and tone and text.strip() else text
+def in_tone(text: str, tone: str | None, colour: bool) -> str:
+    return paint(text, _CODES[tone] if tone else None, colour)
+
+
+def wrap(text: str, width: int, indent: str = "", hanging: str = "") -> list[str]:
+    """Break only at spaces, so that names and paths stay whole."""
+    return textwrap.wrap(
+        text, width, initial_indent=indent, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def draw(lanes: list[Lane], scale: Scale, width: int, *, colour: bool) -> list[str]:
@@ -42,17 +50,20 @@ def draw(lanes: list[Lane], scale: Scale, width: int, *, colour: bool) -> list[s
     label_room = min(wanted, max(width * 2 // 5, 12))
     room = max(width - label_room - status_room - 4, _PLOT_MIN)
     nested = any(lane.depth for lane in lanes)
-    lines = [" " * (label_room + 2) + paint(_axis(scale, room, room + status_room + 2), "quiet", colour)]
+    lines = [" " * (label_room + 2) + in_tone(_axis(scale, room, room + status_room + 2), "quiet", colour)]
     for lane in lanes:
         title = _fit(_title(lane), label_room)
         spare = label_room - _columns(title)
         detail = _fit(f"  {printable(lane.detail)}", spare) if lane.detail and spare > 5 else ""
-        label = paint(title, "strong" if nested and not lane.depth else None, colour) + paint(detail, "quiet", colour)
+        label = in_tone(title, "strong" if nested and not lane.depth else None, colour) + in_tone(
+            detail, "quiet", colour
+        )
         padding = " " * (spare - _columns(detail))
-        lines.append(f"{label}{padding}  {_bar(lane, scale, room, colour)}  {paint(lane.status, lane.tone, colour)}")
+        lines.append(f"{label}{padding}  {_bar(lane, scale, room, colour)}  {in_tone(lane.status, lane.tone, colour)}")
         if lane.note:
-            lines.append(f"{'  ' * lane.depth}  {paint('↳ ' + printable(lane.note), lane.tone, colour)}")
-    return [*lines, " " * (label_room + 2) + paint(_legend(lanes, scale), "quiet", colour)]
+            note = wrap(printable(lane.note), width - 2 * lane.depth - 2, "↳ ", "  ")
+            lines += [f"{'  ' * lane.depth}  {in_tone(line, lane.tone, colour)}" for line in note]
+    return [*lines, " " * (label_room + 2) + in_tone(_legend(lanes, scale), "quiet", colour)]
 
 
 def _title(lane: Lane) -> str:
@@ -101,7 +112,7 @@ def _bar(lane: Lane, scale: Scale, room: int, colour: bool) -> str:
     if lane.cut_at is not None:
         cells[min(max(_cell(scale.position(lane.cut_at), room), free), room - 1)] = _CUT, lane.tone
     return "".join(
-        paint("".join(glyph for glyph, _ in run), tone, colour) for tone, run in groupby(cells, lambda cell: cell[1])
+        in_tone("".join(glyph for glyph, _ in run), tone, colour) for tone, run in groupby(cells, lambda cell: cell[1])
     )
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _KEYS = ("group", "cancel-in-progress", "queue")
 
 
-class Claim:
+class Demand:
     """An evaluated block. `unknown` names the keys whose value is not wholly known.
 
     An unknown part of the name is spelt out in it. An unknown policy counts as GitHub's default.
@@ -56,7 +56,7 @@ class Concurrency:
                     "'cancel-in-progress' must be true or false, and text around ${{ }} makes it a string"
                 )
 
-    def evaluate(self, contexts: Contexts) -> Claim:
+    def evaluate(self, contexts: Contexts) -> Demand:
         members = {"group": self.group, "cancel-in-progress": self.cancel_in_progress, "queue": self.queue}
         values = {key: node.evaluate(contexts) for key, node in members.items() if node}
         if self.group is self.node and isinstance(values["group"], dict):
@@ -67,7 +67,7 @@ class Concurrency:
         name = values["group"]
         if isinstance(name, Unknown) and len(name.text) > NAME_MAX // 2:  # The real name may well be short enough.
             name = unknown(name.text)
-        claim = Claim(
+        claim = Demand(
             to_text(name),
             truth(values.get("cancel-in-progress")) is True,
             "max" if values.get("queue") == "max" else "single",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from onelane.groups import ticket as tickets
 from onelane.groups.commands import Finish, Join, Stop
 from onelane.groups.limits import TEXT_MAX
-from onelane.workflow.progress import CANCELLED, FAILURE, Frame, Hold, Interruption, Leg
+from onelane.workflow.progress import CANCELLED, FAILURE, Frame, Interruption, Leg, Stake
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from onelane.groups.ticket import Ticket
 
 
-def request(owner: Frame | Leg, fields: dict[str, Any]) -> Hold:
+def request(owner: Frame | Leg, fields: dict[str, Any]) -> Stake:
     """Evaluate the owner's `concurrency`. `fields` has the ticket's id, and what all tickets of the run share."""
     if isinstance(owner, Frame):
         leg, concurrency = owner.caller, owner.workflow.concurrency
@@ -30,7 +30,7 @@ def request(owner: Frame | Leg, fields: dict[str, Any]) -> Hold:
     else:
         name = f"environment:{fields['environment']}"
         join = Join(group=name, queue=tickets.UNLIMITED, limit=tickets.UNLIMITED, **fields)
-    return Hold(owner, join, concurrency, claim)
+    return Stake(owner, join, concurrency, claim)
 
 
 def setback(ticket: Ticket) -> tuple[str, Interruption] | None:
@@ -48,12 +48,12 @@ def conclusion_without_start(owner: Frame | Leg) -> str:
     return FAILURE if owner.hold and owner.hold.setback == tickets.REFUSED else CANCELLED
 
 
-def stop(hold: Hold, interruption: Interruption) -> Stop:
+def stop(hold: Stake, interruption: Interruption) -> Stop:
     """Tell the group that the work is being stopped. The ticket goes on holding it."""
     return Stop(**_address(hold), cause=_cause(interruption), reason=interruption.reason[:TEXT_MAX])
 
 
-def release(hold: Hold, conclusion: str, reason: str, interruption: Interruption | None) -> Finish:
+def release(hold: Stake, conclusion: str, reason: str, interruption: Interruption | None) -> Finish:
     if hold.setback == tickets.UNKNOWN and interruption:
         return Finish(**_address(hold), state=tickets.UNKNOWN, cause=interruption.cause, reason=interruption.reason)
     if not hold.granted and not hold.setback:
@@ -73,5 +73,5 @@ def _cause(interruption: Interruption) -> str:
     return "withdrawn" if interruption.ticket else interruption.cause
 
 
-def _address(hold: Hold) -> dict[str, Any]:
+def _address(hold: Stake) -> dict[str, Any]:
     return {"repo": hold.join.repo, "group": hold.join.group, "ticket": hold.join.id}

@@ -89,7 +89,8 @@ class Node:
         members = {key: self[key] for key in self.raw or ()}
         for key, node in members.items():
             if keys is not None and key not in keys:
-                raise SourceError(node.key_place, f"{what} has no key '{key}'{suggestion(key, keys)}")
+                hint = suggestion(key, keys) or f"; it takes {', '.join(keys)}"
+                raise SourceError(node.key_place, f"{what} has no key '{key}'{hint}")
         return members
 
     def items(self) -> list[Node]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from onelane.groups.commands import Join
     from onelane.groups.ticket import Ticket
-    from onelane.workflow.concurrency import Claim, Concurrency
+    from onelane.workflow.concurrency import Concurrency, Demand
     from onelane.workflow.matrix import Strategy
     from onelane.workflow.model import Job, Workflow
     from onelane.workflow.source import Place, SourceError
@@ -56,7 +56,7 @@ class Frame:
         self.workflow = workflow
         self.contexts = contexts  # github, inputs and vars
         self.caller = caller
-        self.hold: Hold | None = None
+        self.hold: Stake | None = None
         self.jobs: dict[str, JobProgress] = {}  # Empty until the frame has its group.
         self.unfinished = 0
         self.interruption: Interruption | None = None
@@ -111,7 +111,7 @@ class Leg:
         self.label: str = (f"{caller.label}/" if caller else "") + self.job.id + _matrix_label(contexts.get("matrix"))
         self.environment: str | None = None
         self.timeout = 0.0  # Seconds from its start.
-        self.hold: Hold | None = None
+        self.hold: Stake | None = None
         self.called: Frame | None = None
         self.started = False
         self.interruption: Interruption | None = None
@@ -136,16 +136,16 @@ class Leg:
         return bool(self.called and self.called.jobs and not self.called.interruption and not self.error)
 
     @property
-    def holds(self) -> list[Hold]:
+    def holds(self) -> list[Stake]:
         """The tickets that it runs inside, outermost first, with its own last."""
         outer = self.frame.caller.holds if self.frame.caller else []
         return [*outer, *filter(None, (self.frame.hold, self.hold))]
 
 
-class Hold:
+class Stake:
     """One ticket of the run. One with no `concurrency` is there only to pass an environment's gate."""
 
-    def __init__(self, owner: Frame | Leg, join: Join, concurrency: Concurrency | None, claim: Claim | None) -> None:
+    def __init__(self, owner: Frame | Leg, join: Join, concurrency: Concurrency | None, claim: Demand | None) -> None:
         self.owner = owner
         self.join = join
         self.concurrency = concurrency

@@ -24,11 +24,11 @@ from onelane.workflow.progress import (
     SUCCESS,
     Assumption,
     Frame,
-    Hold,
     Interruption,
     JobEnded,
     JobProgress,
     Leg,
+    Stake,
     StartJob,
     StopJob,
     overall,
@@ -84,7 +84,7 @@ class Run:
         contexts = {"github": github, "inputs": event.inputs(workflow)}
         self.frame = Frame(workflow, {**contexts, "vars": Partial("vars", known) if event.partial else known}, None)
         self.legs: list[Leg] = []
-        self.holds: dict[str, Hold] = {}
+        self.holds: dict[str, Stake] = {}
         self.errors: list[SourceError] = []
         self.assumptions: list[Assumption] = []
         self._fields = {
@@ -106,7 +106,7 @@ class Run:
         return self.frame.conclusion
 
     @property
-    def setback(self) -> Hold | None:
+    def setback(self) -> Stake | None:
         """The ticket that its group treated worst: lost, then refused, then stale, then cancelled."""
         worst_first = (hold for state in _SETBACKS_WORST_FIRST for hold in self.holds.values() if hold.setback == state)
         return next(worst_first, None)
@@ -162,7 +162,7 @@ class Run:
                 guess = f"taken as '{hold.claim.name}'" if key == "group" else "taken as GitHub's default"
                 self.assume(key, f"'{key}' is not known, and is {guess}", hold.concurrency.place)
 
-    def _react(self, hold: Hold, ticket: tickets.Ticket) -> None:
+    def _react(self, hold: Stake, ticket: tickets.Ticket) -> None:
         owner = hold.owner
         if setback := holds.setback(ticket):
             state, interruption = setback
