@@ -66,6 +66,7 @@ def test_a_deploy(step):
         "gsutil rsync gs://inputs .",
         "git push origin main",
         "yarn publish:unstable",
+        "getsentry/action-release@v3",
         "bun pkg-pr-new publish",
         "pnpm wrangler deploy",
         "gh release create latest dist/app",

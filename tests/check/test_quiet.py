@@ -186,6 +186,14 @@ QUIET = {
     "another repository's workflow, for each tag": {
         "pr": workflow(TAGS, "  pr:\n    uses: acme/ci/.github/workflows/prepare.yml@v1\n", group="pr")
     },
+    "a side branch's deploy": {"cd": workflow("{push: {branches: [try-flags]}}", SHIP)},
+    "one sandbox for the newest pull request": {
+        "pr": workflow("pull_request", job("ship", "./deploy.sh", environment="sandbox", concurrency="sandbox"))
+    },
+    "a site that a person also updates": {
+        name: workflow(on, job(name, "peaceiris/actions-gh-pages@v4"), group=name)
+        for name, on in (("docs", MAIN), ("hotfix", "workflow_dispatch"))
+    },
     "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
 }
 

@@ -349,6 +349,11 @@ FOUND = {
         "warning",
         {"ci": workflow("push", TEST, group="ci-${{ github.sha }}", cancel="true")},
     ),
+    "the run's id in a deploy's name": (
+        "never-shared",
+        "warning",
+        {"cd": workflow(MAIN, SHIP, group="cd-${{ github.run_id }}")},
+    ),
     "a clean-up in a group of its own": (
         "never-shared",
         "warning",

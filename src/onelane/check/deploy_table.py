@@ -69,6 +69,7 @@ _ACTIONS = {
         helm/chart-releaser-action, cycjimmy/semantic-release-action, rubygems/release-gem,
         python-semantic-release/python-semantic-release""",
     (TEARDOWN, ""): "dflook/terraform-destroy, dflook/terraform-destroy-workspace, dflook/tofu-destroy",
+    (NONE, ""): "getsentry/action-release",
 }
 
 # A site is replaced whole, unless one of these commands or inputs says that only a part of it is.

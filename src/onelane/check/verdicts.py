@@ -203,9 +203,10 @@ def _gravity_of_interruption(clash: Clash) -> str:
 
 
 def _only_watches(clash: Clash) -> bool:
-    """A single rollout that a platform carries out goes on without the run, and the newcomer's follows it."""
-    steps = {deploy.place: deploy.is_handed_over for _, deploy in clash.victim.deploys}
-    return [*steps.values()] == [True] and not (clash.lost or clash.changes)
+    """A rollout that a platform carries out goes on without the run. Of two in one job, the second never starts."""
+    deploys = clash.victim.deploys
+    whole = all(deploy.is_handed_over and not task.deploys[1:] for task, deploy in deploys)
+    return whole and not (clash.lost or clash.changes)
 
 
 def _is_restart(clash: Clash) -> bool:
@@ -258,6 +259,8 @@ def _is_grave_replacement(clash: Clash) -> bool:
         return urgent or (clash.goes_elsewhere and own_group and offered)
     if first is second or first.kind == QUEUE:
         return True
+    if first.kind == second.kind == PULL_REQUEST and _is_one_sandbox(clash):
+        return False
     if "schedule" in (first.on, second.on) and (clash.same_subject or not clash.name_separates):
         return False
     if first.moves and second.on == "repository_dispatch":
@@ -265,6 +268,12 @@ def _is_grave_replacement(clash: Clash) -> bool:
     if clash.deploy or all(task.is_doubtful for task in clash.lost):
         return bool(clash.deploy)
     return not ((first.moves and first.kind == BRANCH) or (clash.same_subject and clash.same_workflow))
+
+
+def _is_one_sandbox(clash: Clash) -> bool:
+    """Pull requests that only deploy, and all to one environment, overwrite each other in any case."""
+    others = {deploy.content for _, deploy in clash.newcomer.deploys}
+    return all(any(each.named and each.content in others for each in task.deploys) for task in clash.victim.tasks)
 
 
 def _judge_supersession(clash: Clash) -> Verdict:

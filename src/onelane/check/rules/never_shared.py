@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from onelane.check.survey import Survey
     from onelane.workflow.concurrency import Concurrency
 
-_RUN = r"\$\{\{ *github\.run_(?:id|number) *\}\}"
+RUN_ID = r"\$\{\{ *github\.run_(?:id|number) *\}\}"
 _COMMIT = r"\$\{\{ *github\.(?:sha|event\.after|event\.pull_request\.head\.sha|event\.head_commit\.id) *\}\}"
 
 
@@ -50,7 +50,7 @@ def _gravity(seats: list[Seat]) -> str | None:
     """A fallback on the run's id is the usual way to opt out, and a commit's id the usual way to build it once."""
     name, events = str(seats[0].block.group.raw), {seat.occasion.on for seat in seats}
     once_per_commit = len(events) > 1 or "workflow_run" in events or not all(seat.cancels for seat in seats)
-    if seats[0].occasion.moves and (re.search(_RUN, name) or (re.search(_COMMIT, name) and not once_per_commit)):
+    if seats[0].occasion.moves and (re.search(RUN_ID, name) or (re.search(_COMMIT, name) and not once_per_commit)):
         return WARNING if any(seat.cancels or seat.deploys for seat in seats) else NOTE
     return NOTE if "github.run_" in name else None
 
@@ -77,7 +77,7 @@ def _confirm(seat: Seat) -> Finding | None:
     ]
     name = edits.members_of(seat.block)["group"]
     subject = remedies.braces(remedies.subject_expression(seat.plan.workflow))
-    rest = re.sub(rf"[-_/ :]*(?:{_RUN}|{_COMMIT})", "", name).lstrip("-_/ :")
+    rest = re.sub(rf"[-_/ :]*(?:{RUN_ID}|{_COMMIT})", "", name).lstrip("-_/ :")
     if rest == name:
         fix = Fix("remove the group, or name what the runs have in common", edits.remove(seat.block.node))
     else:

@@ -6,10 +6,11 @@ import re
 from functools import partial
 
 from onelane.check import remedies, work
-from onelane.check.deploy_table import APPLY, PUBLISH, SITE, TEARDOWN
+from onelane.check.deploy_table import APPLY, PUBLISH, SITE, TEARDOWN, words_of
 from onelane.check.deploys import takes_own_lock
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
 from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE
+from onelane.check.rules.never_shared import RUN_ID
 from onelane.check.stage import SOON, Stage, time_to_start
 
 TYPE_CHECKING = False
@@ -17,13 +18,15 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from onelane.check.deploys import Deploy
-    from onelane.check.plan import Plan, Task
+    from onelane.check.plan import Plan, Seat, Task
     from onelane.check.survey import Survey
     from onelane.workflow.model import Job, Workflow
 
     Writer = tuple[Task, Deploy]
 
 _RIVALS_MAX = 12
+_NOW_AND_THEN = ("workflow_dispatch", "schedule")
+_LONG_LIVED = frozenset(("main", "master", "dev", "develop", "staging", "stage", "prod", "production", "release"))
 
 
 def suspect(survey: Survey) -> Iterator[Suspicion]:
@@ -67,8 +70,13 @@ def writers_in(plan: Plan) -> Iterator[Writer]:
 def _repeat_of(writer: Writer) -> list[Writer]:
     """The same writer in the next run, unless each run makes a target of its own."""
     task, deploy = writer
-    free = task.plan.occasion.repeats and not any(seat.recurs for seat in task.seats)
+    free = task.plan.occasion.repeats and not any(seat.recurs or _is_never_shared(seat) for seat in task.seats)
     return [writer] if free and (deploy.fixed or task.plan.run_id not in str(deploy.address)) else []
+
+
+def _is_never_shared(seat: Seat) -> bool:
+    """That rule has the cause, and the same fix."""
+    return seat.occasion.moves and bool(re.search(RUN_ID, str(seat.block.group.raw)))
 
 
 def _gravity(first: Writer, second: Writer) -> str | None:
@@ -87,6 +95,10 @@ def _gravity(first: Writer, second: Writer) -> str | None:
         return None  # An output may pick the target.
     if one.manual and two.manual and one.inputs != two.inputs and same_step:
         return None
+    if (one.manual and two.manual and same_step) or (
+        deploy.kind == SITE and not {one.on, two.on}.isdisjoint(_NOW_AND_THEN)
+    ):
+        return NOTE  # The same work started twice by hand, or a rare run in the moment when a site changes.
     pushed = any(_is_busy(*writer) for writer in (first, second))
     forgotten = task.plan.workflow is not other.plan.workflow and bool(task.seats) != bool(other.seats) and deploy.named
     sure = deploy.kind != TEARDOWN and not (task.is_unsure(deploy) or other.is_unsure(rival))
@@ -113,8 +125,10 @@ def _is_busy(task: Task, deploy: Deploy) -> bool:
 
 
 def _is_seldom(plan: Plan) -> bool:
-    """A workflow with `paths` may run once a month. One that follows a workflow in a group gets its runs spaced out."""
-    workflow = plan.workflow
+    """A workflow with `paths`, or for a side branch, may run once a month. A group upstream spaces runs out."""
+    workflow, branch = plan.workflow, str(plan.occasion.subject[1])
+    if branch != plan.survey.occasions.trunk and _LONG_LIVED.isdisjoint(words_of(branch)):
+        return True
     if plan.occasion.on == "workflow_run":
         workflow = plan.survey.occasions.named(plan.occasion.event.read("workflow_run.name"))
         seats = (each.seat for each in plan.survey.plans_of(workflow) if each.occasion.subject == plan.occasion.subject)
