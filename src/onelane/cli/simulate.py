@@ -18,9 +18,9 @@ from onelane.repository.load import find_root, load_folder, read_file
 from onelane.simulate.report import to_json
 from onelane.simulate.result import Result, simulate
 from onelane.text import paint, printable, say, terminal_width, wants_colour
-from onelane.workflow.document import BYTES_MAX
 from onelane.workflow.node import Node
 from onelane.workflow.project import WORKFLOWS_FOLDER, Project
+from onelane.workflow.source import BYTES_MAX
 
 EXAMPLE = """
 onelane simulate three-merges.yml

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onelane.errors import InputError
 from onelane.repository.git import Git
-from onelane.workflow.document import BYTES_MAX
 from onelane.workflow.settings import SETTINGS_PATH, Settings
+from onelane.workflow.source import BYTES_MAX
 
 
 def git_generation(git: Git, revision: str = "HEAD", *, urgent: bool) -> int | None:

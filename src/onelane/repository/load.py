@@ -6,9 +6,9 @@ import os
 import re
 
 from onelane.errors import InputError
-from onelane.workflow.document import BYTES_MAX
 from onelane.workflow.project import ENDINGS, WORKFLOWS_FOLDER, Project
 from onelane.workflow.settings import SETTINGS_PATH, Settings
+from onelane.workflow.source import BYTES_MAX
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

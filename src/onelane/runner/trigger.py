@@ -13,12 +13,13 @@ from onelane.repository.git import Git
 from onelane.repository.load import find_root, load_commit, load_folder, read_file, relative_path
 from onelane.runner.plan import Subject
 from onelane.runner.refs import PULL_REF, full_ref, ref_of, tip
-from onelane.workflow.document import BYTES_MAX, DEPTH_MAX
+from onelane.workflow.document import DEPTH_MAX
 from onelane.workflow.events import Event
 from onelane.workflow.expressions.values import to_text
 from onelane.workflow.model import Workflow
 from onelane.workflow.payloads import NO_COMMIT, EventFacts, make_event, merge
 from onelane.workflow.project import Project
+from onelane.workflow.source import BYTES_MAX
 
 
 @dataclass(frozen=True)

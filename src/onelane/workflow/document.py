@@ -13,7 +13,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-BYTES_MAX = 1024 * 1024
 DEPTH_MAX = 50
 # What aliases may add to a file. Text counts too, as one value for each 64 characters.
 ALIASED_VALUES_MAX = 50_000
@@ -46,16 +45,6 @@ class YamlSequence(list["Any"]):
 
 def place_of(path: str, mark: Any) -> Place:
     return Place(path, mark.line + 1, mark.column + 1)
-
-
-def decode(path: str, data: bytes) -> Source:
-    if len(data) > BYTES_MAX:
-        raise SourceError(Place(path, 1, 1), "the file is larger than the limit of 1 MB")
-    try:
-        return Source(path, data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SourceError(Place(path, line, 1), "the file is not UTF-8 text: save it as UTF-8") from None
 
 
 def read_yaml(source: Source) -> tuple[Any, Place]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from onelane.text import suggestion
-from onelane.workflow.document import YamlMapping, YamlSequence, decode, place_of, read_yaml
+from onelane.workflow.document import YamlMapping, YamlSequence, place_of, read_yaml
 from onelane.workflow.expressions.evaluate import evaluate
 from onelane.workflow.expressions.syntax import STATUS_FUNCTIONS
 from onelane.workflow.expressions.template import parse_condition, parse_template
 from onelane.workflow.expressions.values import ExpressionError, Partial, Unknown, concatenate, to_text, truth
-from onelane.workflow.source import Place, Source, SourceError
+from onelane.workflow.source import Place, Source, SourceError, decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,10 +6,9 @@ from functools import cached_property
 
 from onelane.errors import InputError
 from onelane.text import suggestion
-from onelane.workflow.document import decode
 from onelane.workflow.model import Workflow
 from onelane.workflow.settings import Settings
-from onelane.workflow.source import Source, SourceError
+from onelane.workflow.source import Source, SourceError, decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,9 +6,8 @@ import re
 
 from onelane.groups.environment import Environment
 from onelane.text import suggestion
-from onelane.workflow.document import decode
 from onelane.workflow.expressions.values import to_text
-from onelane.workflow.source import Place, Source, SourceError
+from onelane.workflow.source import Place, Source, SourceError, decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,6 +6,8 @@ from collections import namedtuple
 
 from onelane.errors import InputError
 
+BYTES_MAX = 1024 * 1024
+
 
 class Place(namedtuple("Place", "path line column")):
     """Lines and columns count from 1. The path is from the repository's root."""
@@ -53,3 +55,13 @@ class Source:
                 return Place(self.path, index + 1, found + 1)
             column = 0
         return None
+
+
+def decode(path: str, data: bytes) -> Source:
+    if len(data) > BYTES_MAX:
+        raise SourceError(Place(path, 1, 1), "the file is larger than the limit of 1 MB")
+    try:
+        return Source(path, data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SourceError(Place(path, line, 1), "the file is not UTF-8 text: save it as UTF-8") from None
