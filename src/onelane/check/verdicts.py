@@ -203,9 +203,10 @@ def _gravity_of_interruption(clash: Clash) -> str:
 
 
 def _only_watches(clash: Clash) -> bool:
-    """A rollout that a platform carries out goes on without the run. Of two in one job, the second never starts."""
-    deploys = clash.victim.deploys
-    whole = all(deploy.is_handed_over and not task.deploys[1:] for task, deploy in deploys)
+    """A rollout that a platform carries out goes on without the run. Of two to one place, one may not start."""
+    deploys = [deploy for _, deploy in clash.victim.deploys]
+    steps = {(each.environment, each.place) for each in deploys}
+    whole = all(each.is_handed_over for each in deploys) and len(steps) == len({each.environment for each in deploys})
     return whole and not (clash.lost or clash.changes)
 
 

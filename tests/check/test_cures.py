@@ -1,4 +1,4 @@
-"""Kinds of fault that people have reported, each beside the change that cured it."""
+"""Faults with other triggers, levels and tools, each beside the change that cures it."""
 
 import pytest
 
