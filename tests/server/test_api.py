@@ -12,6 +12,7 @@ import pytest
 
 from onelane.server.auth import QUEUE_SECONDS_MAX
 from onelane.server.guard import BODY_MAX
+from onelane.server.problems import BUSY_PAUSE
 from tests.support import ROOT, postgres, program, until
 from tests.support.server import Server
 
@@ -108,7 +109,10 @@ def test_a_swamped_server_turns_away_what_has_queued_too_long(own_server, where)
     secret = own_server.token()
 
     def join(number):
-        return own_server.request("POST", "/v1/commands/join", secret, where | {"id": f"t{number}"})
+        began = time.monotonic()
+        answer = own_server.request("POST", "/v1/commands/join", secret, where | {"id": f"t{number}"})
+        assert answer.status == 200 or time.monotonic() - began > QUEUE_SECONDS_MAX + BUSY_PAUSE
+        return answer
 
     with ThreadPoolExecutor(60) as pool, closing(sqlite3.connect(own_server.location)) as another_program:
         another_program.execute("BEGIN IMMEDIATE")
@@ -116,7 +120,7 @@ def test_a_swamped_server_turns_away_what_has_queued_too_long(own_server, where)
         for number in range(60):  # Spread out, so that the first is stuck in the store when the last arrive.
             answers.append(pool.submit(join, number))
             time.sleep(0.02)
-        time.sleep(QUEUE_SECONDS_MAX * 2)  # Here the time itself is the condition.
+        time.sleep(QUEUE_SECONDS_MAX + 1)  # Here the time itself is the condition.
     statuses = [answer.result().status for answer in answers]
     assert set(statuses) == {200, 503}
     assert len(own_server.database.snapshot().groups[0].tickets) == statuses.count(200)

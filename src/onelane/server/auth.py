@@ -13,6 +13,7 @@ from onelane.errors import StoreError, StoreUnavailableError
 from onelane.server import tokens
 from onelane.server.access import Access, Caller, UnauthenticatedError
 from onelane.server.oidc import Verifier
+from onelane.server.problems import BusyError
 from onelane.store.base import Database, Token
 from onelane.text import say
 
@@ -52,7 +53,7 @@ async def _deferred(request: Request, _described: Annotated[object, Depends(_BEA
 def _from_header(request: Request, queued_at: float) -> Access:
     # This is a request's first turn on a thread. Work whose client will have given up must not pile up behind it.
     if time.monotonic() > queued_at + QUEUE_SECONDS_MAX:
-        raise StoreUnavailableError("the server is too busy")
+        raise BusyError("the server is too busy")
     database: Database = request.app.state.database
     verifier: Verifier | None = request.app.state.verifier
     scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))

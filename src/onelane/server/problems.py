@@ -1,5 +1,6 @@
 """Errors as replies: the class's name and one line, in a shape that GitHub's clients read too."""
 
+import asyncio
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -7,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 
-from onelane.errors import InputError, OnelaneError, StoreError
+from onelane.errors import InputError, OnelaneError, StoreError, StoreUnavailableError
 from onelane.server.access import UnauthenticatedError
 from onelane.server.models import Problem
 from onelane.store.http.wire import STATUS_OF_ERROR
@@ -17,6 +18,11 @@ DESCRIBED: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request is refused, and repeating it cannot help."},
     "5XX": {"model": Problem, "description": "The store failed. After 503, repeat the request."},
 }
+BUSY_PAUSE = 4.0  # seconds: well within a client's patience
+
+
+class BusyError(StoreUnavailableError):
+    """Answered only after a pause. Clients try again at once, and turning them away must not become all the work."""
 
 
 def status_of(error: OnelaneError) -> int:
@@ -44,6 +50,8 @@ def problem(request: Request, error: OnelaneError, status: int | None = None) ->
 def install(app: FastAPI) -> None:
     @app.exception_handler(OnelaneError)
     async def ours(request: Request, error: OnelaneError) -> Response:
+        if isinstance(error, BusyError):
+            await asyncio.sleep(BUSY_PAUSE)
         return problem(request, error)
 
     @app.exception_handler(RequestValidationError)
