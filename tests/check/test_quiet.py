@@ -194,6 +194,23 @@ QUIET = {
         name: workflow(on, job(name, "peaceiris/actions-gh-pages@v4"), group=name)
         for name, on in (("docs", MAIN), ("hotfix", "workflow_dispatch"))
     },
+    "a summary that compares the results of tests": {
+        "ci": workflow(
+            "pull_request",
+            job("tests-a", "pytest"),
+            job(
+                "all", """'[[ x != y || "${{ needs.tests-a.result }}" != success ]]'""", needs="tests-a", if_="always()"
+            ),
+            group=PER_REF,
+            cancel="true",
+        )
+    },
+    "a stage for each branch, in one environment": {
+        "cd": workflow("push", job("ship", "./deploy.sh --stage $stage", environment="dev"), group=PER_REF)
+    },
+    "a weekly run that would have to meet a manual one": {
+        "soak": workflow("{schedule: [{cron: '0 8 * * 1'}], workflow_dispatch: }", SHIP, group="soak", cancel="true")
+    },
     "a publish for each tag": {"out": workflow(TAGS, job("out", "npm publish"))},
 }
 

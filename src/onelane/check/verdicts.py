@@ -6,7 +6,7 @@ from itertools import chain, product
 
 from onelane.check import work
 from onelane.check.clash import Clash
-from onelane.check.deploy_table import APPLY, SITE
+from onelane.check.deploy_table import APPLY, PUBLISH, SITE
 from onelane.check.finding import NOTE, WARNING
 from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE, TAG
 
@@ -113,6 +113,9 @@ def _is_rare(clash: Clash) -> bool:
             paths and not clash.together and all(path.startswith(".github/workflows/") for path in paths)
         ):
             return True
+    first, second = clash.victim.occasion, clash.newcomer.occasion
+    if first.manual and second.on == "schedule" and not second.repeats:
+        return True  # The manual run would have to be at work just then.
     return "head" in clash.victim.occasion.spec and clash.victim.occasion.closes and not clash.stops
 
 
@@ -266,6 +269,8 @@ def _is_grave_replacement(clash: Clash) -> bool:
         return False
     if first.moves and second.on == "repository_dispatch":
         return False
+    if first.kind == BRANCH and second.kind == TAG and clash.deploy and clash.deploy.kind == PUBLISH:
+        return False  # What a branch publishes, its next push publishes too.
     if clash.deploy or all(task.is_doubtful for task in clash.lost):
         return bool(clash.deploy)
     return not ((first.moves and first.kind == BRANCH) or (clash.same_subject and clash.same_workflow))

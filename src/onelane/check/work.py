@@ -49,7 +49,8 @@ def is_heavy(job: Job) -> bool:
     """Whether it builds or tests, and so takes minutes, and not the same number each time."""
     if job.uses:
         return _builds(f"{job.id} {job.uses.rpartition('/')[2]}")
-    programs = (shell.program(words) for step in job.steps for words in shell.commands(step.script or ""))
+    commands = (words for step in job.steps for words in shell.commands(step.script or ""))
+    programs = (name for name in map(shell.program, commands) if "$" not in name)  # Such a word is half of a test.
     actions = (step.uses.partition("@")[0].rpartition("/")[2] for step in job.steps if step.uses)
     return any(program in _TOOLS or ("." in program and _builds(program)) for program in programs) or any(
         map(_builds, actions)
@@ -87,7 +88,9 @@ def is_minor(job: Job) -> bool:
 
 def is_clean_up(name: str) -> bool:
     words = words_of(name)
-    return bool(words & {"cleanup", "clean", "teardown", "destroy", "delete", "remove", "stop", "undeploy", "unlock"})
+    return bool(
+        words & {"cleanup", "clean", "teardown", "destroy", "delete", "remove", "stop", "undeploy", "unlock", "down"}
+    )
 
 
 def names_a_change(name: str) -> bool:

@@ -89,7 +89,7 @@ def _gravity(first: Writer, second: Writer) -> str | None:
     if PULL_REQUEST in (one.kind, two.kind):  # Each pull request mostly has a preview of its own.
         sure = deploy.kind == APPLY and not task.is_unsure(deploy)
         return (WARNING if sure and one.moves else NOTE) if one.subject == two.subject else None
-    if not deploy.named and one.subject != two.subject:
+    if one.subject != two.subject and (not deploy.named or (not deploy.fixed and "$" in str(deploy.address))):
         return None  # The script may pick its target by the ref.
     if first is not second and not deploy.fixed and re.search("«(?:steps|needs)", str(deploy.content)):
         return None  # An output may pick the target.
