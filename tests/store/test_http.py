@@ -40,6 +40,8 @@ def proxy():
             if answer := stand_in.answers[min(len(stand_in.paths), len(stand_in.answers)) - 1]:
                 self.send_response(answer[0])
                 self.send_header("Location", "/elsewhere")
+                if answer[2:]:
+                    self.send_header(*answer[2:])
                 self.end_headers()
                 self.wfile.write(answer[1].encode())
 
@@ -64,7 +66,7 @@ def proxy():
 
 
 def test_a_passing_failure_is_retried(proxy):
-    proxy.answers = [None, (502, "<html>"), (200, '["acme/shop"]')]
+    proxy.answers = [None, (502, "<html>"), (200, '["acme/shop"]', "x-onelane", "1")]
     assert HttpStore(f"{proxy.url}/behind/", SECRET).repos_with("a b/ü") == ["acme/shop"]
     assert proxy.paths == ["/behind/v1/repos?group=a+b%2F%C3%BC"] * 3
 
@@ -77,7 +79,7 @@ def test_retries_are_bounded(proxy, answer):
     assert 1 < len(proxy.paths) <= 4
 
 
-@pytest.mark.parametrize("answer", [(302, ""), (404, "{}"), (200, "<html>"), (401, '{"error": "x"}')])
+@pytest.mark.parametrize("answer", [(302, ""), (404, "{}"), (200, "<html>"), (200, "{}"), (401, '{"error": "x"}')])
 def test_a_stranger_is_neither_followed_nor_believed(proxy, answer):
     proxy.answers = [answer]
     with pytest.raises(StoreError, match="does not answer as a onelane server"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from onelane.groups.ticket import Request, Ticket
 
 FRONT = 100  # Waiters behind so many others are given longer, or renewals would be most of a long queue's work.
+_FAR_BACK_INTERVAL = 0.8  # of a lease, between the renewals of a waiter behind those
 
 
 def renewal_interval(request: Request) -> float:
@@ -22,7 +23,7 @@ def expiry(ticket: Ticket, now: float, *, far_back: bool = False) -> float | Non
         return None
     margin = max(ticket.lease / 12, 1.0)
     if far_back:
-        return now + ticket.lease * 0.8 + ticket.lease + margin
+        return now + ticket.lease * _FAR_BACK_INTERVAL + ticket.lease + margin
     return now + stop_after(ticket) + (ticket.grace if ticket.started else 0) + margin
 
 

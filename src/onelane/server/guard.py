@@ -6,6 +6,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onelane.errors import InputError
 from onelane.server.problems import problem
+from onelane.store.http.wire import SIGNATURE
 
 BODY_MAX = 1 << 20
 _TOO_LARGE = f"the request's body is larger than the limit of {BODY_MAX} bytes"
@@ -17,6 +18,7 @@ _HEADERS = [
     (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"same-origin"),
+    (SIGNATURE.encode(), b"1"),
     (b"cache-control", b"private, no-cache"),
 ]
 

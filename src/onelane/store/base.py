@@ -5,7 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 from onelane.errors import NotFoundError
+from onelane.groups.commands import Expire
 from onelane.groups.group import Group
+from onelane.groups.machine import has_lapsed
 from onelane.groups.record import Record
 
 TYPE_CHECKING = False
@@ -176,6 +178,20 @@ class Store(ABC):
 
 class Database(Store):
     """A store that keeps the data itself, and so can stand behind a server."""
+
+    def snapshot(self, repo: str | None = None, name: str | None = None) -> Snapshot:
+        snapshot = self._read_groups(repo, name)
+        untidy = [group for group in snapshot.groups if self._needs_clearing(group, snapshot.now)]
+        for group in untidy:
+            self.apply(Expire(repo=group.repo, group=group.group))
+        return self._read_groups(repo, name) if untidy else snapshot
+
+    @abstractmethod
+    def _read_groups(self, repo: str | None, name: str | None) -> Snapshot:
+        """Return what `snapshot` does, but as it was last written."""
+
+    def _needs_clearing(self, group: Group, now: float) -> bool:
+        return has_lapsed(group, now)
 
     @abstractmethod
     def listener(self, on_wake: Callable[[str], None]) -> Listener:

@@ -14,7 +14,7 @@ from onelane import __version__
 from onelane.errors import InputError, OnelaneError, StoreError, StoreUnavailableError
 from onelane.store.http import credentials
 from onelane.store.http.address import Address
-from onelane.store.http.wire import ERROR_BY_NAME
+from onelane.store.http.wire import ERROR_BY_NAME, SIGNATURE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Transport:
             response = connection.getresponse()
             content = response.read()
             is_reusable = True
-            return response.status, content
+            return response.status, content if response.getheader(SIGNATURE) else b""
         except ssl.SSLCertVerificationError as error:
             advice = "for a private authority, set SSL_CERT_FILE"
             raise StoreError(f"{self.location} cannot be trusted ({error.verify_message}); {advice}") from error

@@ -2,6 +2,7 @@
 
 from onelane import errors
 
+SIGNATURE = "x-onelane"  # a header on every answer, so that a client believes no other server's JSON
 WAIT_MAX = 50.0  # seconds of one long poll: proxies commonly cut a silent request off at 60
 
 # An error travels as the name of its class. A subclass stands before its base.

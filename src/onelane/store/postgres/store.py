@@ -62,13 +62,6 @@ class PostgresStore(Database):
     def ticket(self, ticket_id: str) -> Ticket | None:
         return next(map(Ticket.loads, self._bodies(FIND_TICKET, ticket_id)), None)
 
-    def snapshot(self, repo: str | None = None, name: str | None = None) -> Snapshot:
-        snapshot = self._read_groups(repo, name)
-        untidy = [group for group in snapshot.groups if machine.has_lapsed(group, snapshot.now)]
-        for group in untidy:
-            self.apply(commands.Expire(repo=group.repo, group=group.group))
-        return self._read_groups(repo, name) if untidy else snapshot
-
     def _read_groups(self, repo: str | None, name: str | None) -> Snapshot:
         where, values = _where(_names(repo, name))
         query = (

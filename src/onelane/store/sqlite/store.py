@@ -109,15 +109,8 @@ class SqliteStore(Database):
     def ticket(self, ticket_id: str) -> Ticket | None:
         return self._connection.read(lambda database: find_ticket(database, ticket_id))
 
-    def snapshot(self, repo: str | None = None, name: str | None = None) -> Snapshot:
-        snapshot = self._read_groups(repo, name)
-        untidy = [group for group in snapshot.groups if self._needs_clearing(group, snapshot.now)]
-        for group in untidy:
-            self.apply(commands.Expire(repo=group.repo, group=group.group))
-        return self._read_groups(repo, name) if untidy else snapshot
-
     def _needs_clearing(self, group: Group, now: float) -> bool:
-        return machine.has_lapsed(group, now) or any(map(self.sidecar.is_dead, group.tickets))
+        return super()._needs_clearing(group, now) or any(map(self.sidecar.is_dead, group.tickets))
 
     def _read_groups(self, repo: str | None, name: str | None) -> Snapshot:
         where, values = _group_filter(repo, name)
