@@ -57,7 +57,7 @@ def list_current(corpus: Path) -> None:
         for finding in findings:
             print(f"  {folder.name} {finding.place} {finding.rule}: {finding.message}")
             tally["findings"] += 1
-            tally["replay"] += finding.scenario is None or simulate(project, finding.scenario).holds
+            tally["replay"] += bool(finding.scenario and simulate(project, finding.scenario).holds)
             before = Counter((each.rule, each.place.path) for each in findings if each is not finding)
             tally["fixed"] += (
                 not Counter((e.rule, e.place.path) for e in check(edits.apply(project, finding.fix.edits))) - before
@@ -71,7 +71,7 @@ def list_current(corpus: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path, help="the folder with cases/ and corpus/")
-    parser.add_argument("corpus", type=Path, help="what corpus/export wrote")
+    parser.add_argument("corpus", type=Path, help="the folder with the exported workflows, in current/ and fixes/")
     arguments = parser.parse_args()
     score_cases(arguments.shared)
     score_fixes(arguments.shared, arguments.corpus)

@@ -185,3 +185,10 @@ def test_a_clone_of_a_fork_is_judged_as_the_repository_that_the_workflows_name(w
         f"{FOLDER}/{name}.yml" for name in jobs
     ]
     assert onelane("simulate", "found/1-interrupts-deploy.yml", cwd=root).returncode == 0
+
+
+def test_a_workflow_is_found_by_its_bare_name_in_the_repository_given(write):
+    root = write(cd=INTERRUPTED, ci=workflow(BOTH, TEST))
+    for words, count in ([], 1), (["cd.yml"], 1), (["ci.yml"], 0):
+        assert len(json.loads(onelane("check", "--json", "-C", root, *words).stdout)["findings"]) == count
+    assert "1 group" in onelane("explain", "cd.yml", cwd=root).stdout

@@ -54,6 +54,11 @@ FOUND = {
         "error",
         {"ci": workflow(MAIN, job("ship", "./deploy.sh", environment="live", concurrency="${{ github.environment }}"))},
     ),
+    "a misspelt key": (
+        "invalid",
+        "error",
+        {"ci": workflow(MAIN, TEST, group="ci").replace("concurrency", "concurency")},
+    ),
     "single braces": (
         "invalid",
         "warning",

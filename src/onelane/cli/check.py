@@ -28,6 +28,7 @@ onelane check --scenarios found && onelane simulate found/1-drops-pending.yml
 def configure(parser: argparse.ArgumentParser) -> None:
     workflow_paths.add_argument(parser)
     parser.add_argument("--format", choices=("text", "json", "sarif", "github"), default="text", help="default: text")
+    parser.add_argument("--json", dest="format", action="store_const", const="json", help="short for --format json")
     parser.add_argument("--notes", action="store_true", help="also show what is harmless or depends on unknowns")
     parser.add_argument(
         "--fail-on", choices=(ERROR, WARNING), default=WARNING, help="what gives status 1 (default: warning)"
@@ -39,14 +40,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     gc.disable()  # Nearly all that is made lives to the end, and looking for garbage would take a fifth of the time.
-    project, chosen = workflow_paths.load(arguments.paths)
+    project, chosen = workflow_paths.load(arguments)
     findings = [each for each in check(project, notes=arguments.notes) if not chosen.isdisjoint(each.paths)]
     if arguments.scenarios:
         _write_scenarios(findings, arguments.scenarios)
     if arguments.format == "text":
         from onelane.check.report import text
 
-        paint, width = workflow_paths.terminal()
+        paint, width = text.terminal()
         output = f"{text.render(findings, project.sources, paint, width)}{text.summary(findings, len(chosen), paint)}\n"
     else:
         from onelane.check.report import data

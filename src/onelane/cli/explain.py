@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from onelane.check.explain import explain
+from onelane.check.report.text import terminal
 from onelane.cli import workflow_paths
 
 EXAMPLE = """
@@ -18,6 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    project, chosen = workflow_paths.load(arguments.paths)
-    print(explain(project, chosen, *workflow_paths.terminal()))
+    project, chosen = workflow_paths.load(arguments)
+    print(explain(project, chosen, *terminal()))
     return 0

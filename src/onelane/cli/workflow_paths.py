@@ -1,32 +1,29 @@
-"""What `check` and `explain` share: finding the workflows that PATH means, and writing to the terminal."""
+"""What `check` and `explain` share: finding the workflows that PATH means."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import sys
 
 from onelane.errors import InputError
 from onelane.repository.load import find_root, load_folder, read_file, relative_path, workflow_files
-from onelane.text import wants_colour
 from onelane.workflow.project import WORKFLOWS_FOLDER
 from onelane.workflow.settings import SETTINGS_PATH
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from onelane.check.report.text import Paint
     from onelane.workflow.project import Project
-
-_WIDTH_MAX = 120
 
 
 def add_argument(parser: argparse.ArgumentParser) -> None:
     what = "a repository, a folder of workflows, or files, which are judged with their neighbours (default: here)"
     parser.add_argument("paths", nargs="*", metavar="PATH", help=what)
+    parser.add_argument("-C", dest="folder", metavar="REPO", default="", help="look for PATH there (default: here)")
 
 
-def load(paths: list[str]) -> tuple[Project, set[str]]:
+def load(arguments: argparse.Namespace) -> tuple[Project, set[str]]:
     """Return the whole repository, and the paths in it of the workflows that were asked about."""
+    paths = [_locate(arguments.folder, path) for path in arguments.paths] or [*filter(None, [arguments.folder])]
     roots = {find_root(path) for path in paths or ["."]}
     if len(roots) > 1:
         raise InputError(f"give one repository at a time, not {' and '.join(sorted(roots)[:2])}")
@@ -52,6 +49,15 @@ def load(paths: list[str]) -> tuple[Project, set[str]]:
     return project, {relative_path(root, path) for path in chosen}
 
 
+def _locate(folder: str, path: str) -> str:
+    """A workflow's bare name will do."""
+    given = os.path.join(folder, path)
+    if os.path.exists(given):
+        return given
+    usual = os.path.join(find_root(folder or "."), WORKFLOWS_FOLDER, path)
+    return usual if os.path.isfile(usual) else given
+
+
 def _workflows_in(folder: str) -> list[str]:
     """Outside .github/workflows, most YAML files are something else."""
     files = workflow_files(folder)
@@ -62,11 +68,3 @@ def _workflows_in(folder: str) -> list[str]:
 
 def _has_jobs(data: bytes) -> bool:
     return b"\njobs:" in data and (b"runs-on" in data or b"uses" in data)
-
-
-def terminal() -> tuple[Paint, int]:
-    """Return how to colour standard output, and its width."""
-    from onelane.check.report.text import painter
-
-    columns = os.get_terminal_size().columns if sys.stdout.isatty() else 0
-    return painter(wants_colour()), min(columns or _WIDTH_MAX, _WIDTH_MAX)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 from onelane.check.finding import ERROR, NOTE, SEVERITIES, WARNING
-from onelane.text import printable
+from onelane.text import paint, printable, terminal_width, wants_colour
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ _LINE_MAX = 160
 
 def painter(colour: bool) -> Paint:
     """Return a function that makes text safe for a terminal, and gives it a style if there is colour."""
+    return lambda style, text: paint(printable(text), _STYLES.get(style), colour)
 
-    def paint(style: str, text: str) -> str:
-        text = printable(text)
-        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style and text else text
 
-    return paint
+def terminal() -> tuple[Paint, int]:
+    """Return how to colour standard output, and its width."""
+    return painter(wants_colour()), terminal_width()
 
 
 def wrap(text: str, width: int) -> list[str]:

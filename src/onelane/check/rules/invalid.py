@@ -14,6 +14,7 @@ from onelane.check.stage import alone
 from onelane.workflow.node import Node
 from onelane.workflow.progress import Leg
 from onelane.workflow.source import SourceError
+from onelane.workflow.spelling import StrayKey, stray_keys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 def suspect(survey: Survey) -> Iterator[Suspicion]:
     for error in survey.refused:
         yield Suspicion(ERROR, (error.place,), partial(_refused, survey, error))
+    for stray in (each for workflow in survey.project.workflows.values() for each in stray_keys(workflow)):
+        yield Suspicion(ERROR, (stray.key.place,), partial(_stray, survey, stray))
     for plan in survey.plans:
         for block, error, owner in plan.errors:
             unsure = plan.occasion.rare or plan.occasion.on == "workflow_call" or _may_be_skipped(plan, owner)
@@ -62,6 +65,15 @@ def _refused(survey: Survey, error: SourceError) -> Finding:
     return Finding(
         error.problem, [Label(error.place, "")], story, _inline_env(survey, error) or Fix("correct this line")
     )
+
+
+def _stray(survey: Survey, stray: StrayKey) -> Finding:
+    place = stray.key.place
+    finding = _refused(survey, SourceError(place, stray.problem))
+    if stray.meant:
+        line = survey.project.sources[place.path].lines[place.line - 1].replace(stray.key.raw, stray.meant, 1)
+        finding.fix = Fix("correct the spelling", [edits.replace_line(place, line)])
+    return finding
 
 
 def _inline_env(survey: Survey, error: SourceError) -> Fix | None:
@@ -100,7 +112,8 @@ def _fix_failure(plan: Plan, block: Concurrency, error: SourceError) -> Fix:
     if "evaluates to nothing" in error.problem:
         if (slips := plan.survey.slips(block)) and repaired(members["group"], slips):
             return _repair(plan.survey, block)
-        name = remedies.braces(f"{remedies.as_expression(members['group'])} || github.run_id")
+        own = remedies.as_expression(members["group"])  # Two forks' branches can have one name, but not one number.
+        name = remedies.braces(f"{remedies.NUMBER if own == 'github.head_ref' else own} || github.run_id")
         return Fix("fall back on a value that every event has", edits.change(block, {"group": name}))
     guarded = re.sub(r"(?i)(fromJSON\([\w.-]+)\)", r"\1 || 'null')", members["group"])
     if guarded != members["group"]:
