@@ -40,8 +40,8 @@ def proxy():
             if answer := stand_in.answers[min(len(stand_in.paths), len(stand_in.answers)) - 1]:
                 self.send_response(answer[0])
                 self.send_header("Location", "/elsewhere")
-                if answer[2:]:
-                    self.send_header(*answer[2:])
+                if stand_in.signs:
+                    self.send_header("x-onelane", "1")
                 self.end_headers()
                 self.wfile.write(answer[1].encode())
 
@@ -59,14 +59,14 @@ def proxy():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as stand_in:
-        stand_in.paths, stand_in.url = [], f"http://127.0.0.1:{stand_in.server_port}"
+        stand_in.paths, stand_in.signs, stand_in.url = [], True, f"http://127.0.0.1:{stand_in.server_port}"
         threading.Thread(target=stand_in.serve_forever, args=[0.02], daemon=True).start()
         yield stand_in
         stand_in.shutdown()
 
 
 def test_a_passing_failure_is_retried(proxy):
-    proxy.answers = [None, (502, "<html>"), (200, '["acme/shop"]', "x-onelane", "1")]
+    proxy.answers = [None, (502, "<html>"), (200, '["acme/shop"]')]
     assert HttpStore(f"{proxy.url}/behind/", SECRET).repos_with("a b/ü") == ["acme/shop"]
     assert proxy.paths == ["/behind/v1/repos?group=a+b%2F%C3%BC"] * 3
 
@@ -81,7 +81,7 @@ def test_retries_are_bounded(proxy, answer):
 
 @pytest.mark.parametrize("answer", [(302, ""), (404, "{}"), (200, "<html>"), (200, "{}"), (401, '{"error": "x"}')])
 def test_a_stranger_is_neither_followed_nor_believed(proxy, answer):
-    proxy.answers = [answer]
+    proxy.answers, proxy.signs = [answer], False
     with pytest.raises(StoreError, match="does not answer as a onelane server"):
         HttpStore(proxy.url, SECRET).ticket("abc")
     assert len(proxy.paths) == 1

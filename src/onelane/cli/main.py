@@ -141,7 +141,7 @@ def main() -> NoReturn:
 
         signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)
-    if sys.argv[1:2] == ["run"]:
-        # All is closed and flushed, and tearing the interpreter down would take a core from the next holder.
+    if sys.argv[1:2] in (["run"], ["check"]):
+        # All is closed and flushed. Tearing the interpreter down is slow, and takes a core from the next holder.
         os._exit(status)
     sys.exit(status)

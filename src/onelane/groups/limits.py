@@ -117,5 +117,5 @@ def _check_text(field: str, text: str) -> None:
 
 
 def _check_encodable(field: str, text: str) -> None:
-    if not text.isprintable() and any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
+    if "\0" in text or (not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text)):
         raise InputError(f"{field} is not text: {text[:80]!r}")
