@@ -85,6 +85,12 @@ def test_no_deploy(step):
     assert not interrupted(step)
 
 
+def test_an_environment_only_holds_secrets_for_a_test_that_starts_its_own_services():
+    assert not interrupted("docker compose up -d", "alembic upgrade head", name="test", environment="ci")
+    assert interrupted("alembic upgrade head", name="test", environment="ci")
+    assert interrupted("docker compose up -d", "alembic upgrade head", name="migrate", environment="ci")
+
+
 def test_a_rig_for_tests_is_no_deploy():
     assert not interrupted("helm/kind-action@v1", "helm upgrade --install app .")
     assert not interrupted("alembic upgrade head", services="{db: {image: postgres}}")

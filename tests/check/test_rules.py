@@ -16,6 +16,7 @@ from tests.check.helpers import (
     assert_found,
     call,
     cancelling,
+    faults,
     job,
     repository,
     workflow,
@@ -332,6 +333,36 @@ FOUND = {
             ("whose group fails it", SHIP, "${{ github.head_ref || github.run_id }}"),
         ]
     },
+    "a part's state, for developers alone": (
+        "unguarded-target",
+        "note",
+        {"cd": workflow("{push: {branches: [main], paths: [api/**]}}", job("ship", "tofu apply", environment="dev"))},
+    ),
+    "every push's state, for developers alone": (
+        "unguarded-target",
+        "warning",
+        {"cd": workflow(MAIN, job("ship", "tofu apply", environment="dev"))},
+    ),
+    "one site from two branches": (
+        "unguarded-target",
+        "note",
+        {
+            "cd": workflow(
+                "{push: {branches: [main, next]}}", job("site", "peaceiris/actions-gh-pages@v4"), group=PER_REF
+            )
+        },
+    ),
+    "a queue of all pull requests": ("drops-pending", "warning", {"lab": workflow("pull_request", TEST, group="lab")}),
+    "a queue of a part's pull requests": (
+        "drops-pending",
+        "note",
+        {"lab": workflow("{pull_request: {paths: [api/**]}}", TEST, group="lab")},
+    ),
+    "a part's pull requests, which cancel": (
+        "cancels-other-change",
+        "warning",
+        {"lab": workflow("{pull_request: {paths: [api/**]}}", TEST, group="lab", cancel="true")},
+    ),
     "a manual run again, over a state's lock": (
         "interrupts-deploy",
         "warning",
@@ -405,6 +436,15 @@ def test_found(rule, severity, files):
 def test_one_cause_gives_one_finding_however_many_workflows_show_it():
     files = {f"w{n}": workflow(BOTH, job(f"j{n}", "make"), group="${{ github.ref }}", cancel="true") for n in range(12)}
     assert len(assert_found(repository(**files), "cancels-other-workflow").paths) == 12
+
+
+def test_one_key_gives_one_warning_however_many_rules_it_breaks():
+    demo = job("demo", "make demo", if_="github.event.label.name == 'demo'")
+    text = workflow("{pull_request: {types: [labeled]}}", demo, group="demo", cancel="true")
+    assert faults(repository(demo=text)) == [("cancels-other-change", "warning")]
+    assert ("cancelled-by-noop", "note") in faults(repository(demo=text), notes=True)
+    ignoring = repository(demo=f"# onelane: ignore[cancels-other-change]\n{text}")
+    assert faults(ignoring) == [("cancelled-by-noop", "warning")]
 
 
 def test_a_fault_behind_an_approval_is_played_with_the_approval_given():

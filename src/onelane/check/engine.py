@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from onelane.check.finding import NOTE, RULES, SEVERITIES
+from onelane.check.finding import NOTE, RULES, SEVERITIES, WARNING
 from onelane.check.ignore import Ignores
 from onelane.check.survey import Survey
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from onelane.check.finding import Finding, Suspicion
     from onelane.workflow.project import Project
+    from onelane.workflow.source import Place
 
 # Suspicions of one cause are much alike: when the simulator has refuted a few, it would refute the rest.
 _ATTEMPTS_MAX = 6
@@ -28,7 +29,19 @@ def check(project: Project, *, notes: bool = False) -> list[Finding]:
             module = __import__(f"onelane.check.rules.{rule.replace('-', '_')}", fromlist=["suspect"])
             suspicions = (each for each in module.suspect(survey) if notes or each.severity != NOTE)
             findings += [each for each in _confirmed(rule, suspicions) if not ignores.cover(each)]
-    return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), finding.place, finding.rule))
+    _lower_seconds(findings)
+    shown = (finding for finding in findings if notes or finding.severity != NOTE)
+    return sorted(shown, key=lambda finding: (SEVERITIES.index(finding.severity), finding.place, finding.rule))
+
+
+def _lower_seconds(findings: list[Finding]) -> None:
+    """One key is one cause: once a rule has raised the alarm about it, another rule's warning is a note."""
+    first_rules: dict[Place, str] = {}
+    for finding in findings:
+        if finding.severity != NOTE:
+            first = first_rules.setdefault(finding.place, finding.rule)
+            if finding.severity == WARNING and finding.rule != first:
+                finding.severity = NOTE
 
 
 def _confirmed(rule: str, suspicions: Iterable[Suspicion]) -> Iterator[Finding]:

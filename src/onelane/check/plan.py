@@ -17,7 +17,7 @@ from onelane.workflow.source import SourceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
     from typing import Any
 
     from onelane.check.deploys import Deploy
@@ -156,6 +156,11 @@ class Plan:
     @cached_property
     def deploys(self) -> list[tuple[Task, Deploy]]:
         return [(task, deploy) for task in self.tasks for deploy in task.deploys] if self.may_deploy else []
+
+    @property
+    def paths(self) -> Sequence[str]:
+        """The `paths` filter of the trigger that started it."""
+        return self.workflow.triggers[self.occasion.on].filters.get("paths", ())
 
     def is_fleeting(self, text: str) -> bool:
         """Whether a text has something in it that is this run's alone, such as its id or its commit."""

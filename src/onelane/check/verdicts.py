@@ -108,7 +108,7 @@ def _judge(clash: Clash) -> Verdict:
 def _is_rare(clash: Clash) -> bool:
     """Some runs only try out a change to the workflow itself. Merges of one particular branch come one at a time."""
     for seat in (clash.victim, clash.newcomer):
-        paths = seat.plan.workflow.triggers[seat.occasion.on].filters.get("paths", ())
+        paths = seat.plan.paths
         if seat.occasion.rare or (
             paths and not clash.together and all(path.startswith(".github/workflows/") for path in paths)
         ):
@@ -263,6 +263,8 @@ def _is_grave_replacement(clash: Clash) -> bool:
         return urgent or (clash.goes_elsewhere and own_group and offered)
     if first is second or first.kind == QUEUE:
         return True
+    if first.kind == PULL_REQUEST and clash.victim.plan.paths and not (clash.same_subject or clash.name_separates):
+        return False  # Few pull requests touch those paths, and the dropped run shows on its own, to be run again.
     if first.kind == second.kind == PULL_REQUEST and _is_one_sandbox(clash):
         return False
     if "schedule" in (first.on, second.on) and (clash.same_subject or not clash.name_separates):

@@ -101,8 +101,10 @@ def names_a_change(name: str) -> bool:
 def is_trial(workflow: Workflow, job: Job) -> bool:
     """Whether whatever it installs or migrates is there only for its own tests."""
     words, steps = words_of(title(job)), str(job.node.raw.get("steps")).lower()
-    if job.environment or words & _SHIPPING:
+    if words & _SHIPPING:
         return False
+    if job.environment:  # It takes both signs to show that the environment only holds secrets.
+        return bool(words & _TRIALS) and any(mark in steps for mark in _THROWAWAY)
     conditions = str([step.get("if") for step in job.node.raw.get("steps") or ()])
     conditional = job.condition or job.needs or re.search(r"github\.|env\.|inputs\.|outputs\.(?!cache)", conditions)
     if {"push", "pull_request"} <= workflow.triggers.keys() and not (conditional or has_credentials(workflow, job)):
@@ -130,6 +132,11 @@ def makes_a_version(job: Job) -> bool:
 
 def is_production(environment: str) -> bool:
     return bool(words_of(environment) & {"prod", "production", "prd", "live"})
+
+
+def is_scratch(environment: str) -> bool:
+    """Whether it is for developers alone."""
+    return bool(words_of(environment) & {"dev", "development", "test"})
 
 
 def is_rollback(name: str) -> bool:

@@ -99,6 +99,8 @@ def _gravity(first: Writer, second: Writer) -> str | None:
         deploy.kind == SITE and not {one.on, two.on}.isdisjoint(_NOW_AND_THEN)
     ):
         return NOTE  # The same work started twice by hand, or a rare run in the moment when a site changes.
+    if deploy.kind == SITE and one.kind == two.kind == BRANCH and one.subject != two.subject:
+        return NOTE  # Neither is the newer, and the two would have to end in the same moment.
     pushed = any(_is_busy(*writer) for writer in (first, second))
     forgotten = task.plan.workflow is not other.plan.workflow and bool(task.seats) != bool(other.seats) and deploy.named
     sure = deploy.kind != TEARDOWN and not (task.is_unsure(deploy) or other.is_unsure(rival))
@@ -110,15 +112,15 @@ def _gravity(first: Writer, second: Writer) -> str | None:
 def _is_busy(task: Task, deploy: Deploy) -> bool:
     """Whether runs overlap often, or at a high price.
 
-    Where they are seldom, it takes more: state that an overlap damages, a production environment, or a group which
-    shows that the runs were meant to be kept apart.
+    Where they are seldom, it takes more: state that others than its developers rely on, a production environment, or a
+    group which shows that the runs were meant to be kept apart.
     """
     occasion = task.plan.occasion
     if not (occasion.moves and occasion.kind == BRANCH):
         return False
     return (
         not _is_seldom(task.plan)
-        or deploy.kind == APPLY
+        or (deploy.kind == APPLY and not work.is_scratch(deploy.environment or ""))
         or bool(task.seats)
         or work.is_production(deploy.environment or "")
     )
