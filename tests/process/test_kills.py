@@ -197,3 +197,16 @@ def test_fifty_start_at_once_on_a_store_that_does_not_exist(tmp_path):
     fences = [*map(int, (tmp_path / "fences").read_text().split())]
     assert fences == sorted(set(fences))
     assert len(fences) == 50
+
+
+@linux
+def test_a_wrapper_killed_while_it_stands_in_for_its_watchdog_leaves_no_group_stuck(runs):
+    first = runs.start("a", "--grace", "1h", script="trap '' INT; echo $$ > deaf; exec sleep 600").started()
+    deaf = runs.pid("deaf")
+    os.kill(first.watchdog, signal.SIGKILL)
+    until(lambda: first.record()["state"] == "stopping")
+    first.process.kill()
+    first.status()
+    assert onelane("run", "-g", "deploy", "--no-wait", "true").returncode == 113
+    os.kill(deaf, signal.SIGKILL)
+    assert onelane("run", "-g", "deploy", "--wait", "20s", "true").returncode == 0

@@ -76,7 +76,7 @@ class SqliteStore(Database):
         if remote := [each for each in outcome.wake if not self.sidecar.send(f"{each}.wake", b".")]:
             self.sidecar.tell_servers(remote)
         for ticket in outcome.tickets:
-            if ticket.cause == "vanished":
+            if ticket.cause == "vanished" and not ticket.live:
                 self.sidecar.remove(ticket.id)
 
     def channel(self, ticket_id: str) -> Channel:
