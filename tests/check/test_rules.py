@@ -484,3 +484,21 @@ def test_a_broken_file_does_not_hide_the_others():
 )
 def test_a_fix_fits_any_way_of_writing_the_block(block):
     assert_found(repository(ci=f"on: pull_request\n{block}\njobs:\n{TEST}"), "cancels-other-change")
+
+
+def test_a_fix_also_puts_the_commits_in_order():
+    ship = job("ship", "./deploy.sh", needs="test", if_="github.event_name == 'push'", concurrency="${{ github.ref }}")
+    files = {"cd": workflow(BOTH, TEST, ship), "e2e": workflow(MAIN, TEST, group="${{ github.ref }}", cancel="true")}
+    assert "in order" in assert_found(repository(**files), "cancels-other-workflow").fix.advice
+
+
+def test_a_fix_for_idle_runs_also_keeps_the_real_ones():
+    on = "{push: {tags: ['v*']}, pull_request: {types: [labeled]}}"
+    jobs = job("test", "pytest", if_="github.event_name == 'push'"), job("out", "npm publish", needs="test")
+    assert_found(repository(out=workflow(on, *jobs, group="out")), "cancelled-by-noop")
+
+
+def test_callers_with_one_target_are_given_one_group():
+    files = {name: workflow(MAIN, call("ship", "lib", with_=f"{{stack: {name[0]}}}")) for name in ("a", "b1", "b2")}
+    lib = workflow("{workflow_call: {inputs: {stack: {type: string}}}}", job("ship", "terraform apply"))
+    assert_found(repository(lib=lib, **files), "unguarded-target")

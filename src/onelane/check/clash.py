@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from onelane.workflow.source import Place
 
 
-_SEPARATES = r"github\.(?:ref|head_ref|sha|event\.(?!inputs|repository))"
+_SEPARATES = r"github\.(?:ref|head_ref|sha|event\.(?!inputs|repository|[\w.]*(?:user|sender)\.login))"
 _TEST = r"github\.[\w.*]++ *(?:[=!]=|, *')"
 _ON_OWN_COMMIT = ("push", "pull_request", "merge_group", "release", "workflow_dispatch", "create")
 
@@ -113,10 +113,24 @@ class Clash:
 
     def _is_about_its_subject(self) -> bool:
         """As against a sweep, which any later run does just as well."""
+        occasion, workflow = self.victim.occasion, self.victim.plan.workflow
         jobs = dict.fromkeys(task.job for task in self.victim.tasks)
-        if self.name_separates or (self.victim.occasion.on in _ON_OWN_COMMIT and not all(map(work.is_errand, jobs))):
-            return True
-        return any(map(work.reads_event, jobs)) or work.reads_event_in_env(self.victim.plan.workflow)
+        if all(map(work.is_errand, jobs)):
+            specific = self.name_separates and not self._serves_any_event()
+        else:
+            specific = self.name_separates or occasion.on in _ON_OWN_COMMIT
+        return (
+            specific
+            or any(work.reads_event(job, manual=occasion.manual) for job in jobs)
+            or work.reads_event_in_env(workflow)
+        )
+
+    def _serves_any_event(self) -> bool:
+        """What runs alike for a pull request's event and for a branch's is not about one pull request."""
+        plan, jobs = self.victim.plan, self.victim.plan.tasks_by_job.keys()
+        alike = (each.occasion for each in plan.survey.plans_of(plan.workflow) if each.tasks_by_job.keys() == jobs)
+        events = {occasion.on for occasion in alike}
+        return "pull_request_target" in events and not events.isdisjoint(("push", "schedule"))
 
     @cached_property
     def name_separates(self) -> bool:

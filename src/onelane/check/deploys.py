@@ -111,9 +111,9 @@ class Deploy:
 
     @property
     def may_rehearse(self) -> bool:
-        """Whether the job speaks of a dry run, and the command has a word that the files do not show."""
+        """Whether the job speaks of a dry run or a snapshot, and the command has a word that the files do not show."""
         hidden = any(word.startswith(("$", "«steps", "«env", "«needs")) for word in self._arguments)
-        return hidden and "dry" in str(self._leg.job.node.raw).lower()
+        return hidden and bool(re.search("dry|--snapshot", str(self._leg.job.node.raw).lower()))
 
     @property
     def is_delegated(self) -> bool:
@@ -143,7 +143,14 @@ class Deploy:
             tag = next(iter(self._words[3:]), None)
         names = [leg.frame.workflow.file, leg.path, self.what, *self._words, str(given.get("publish", ""))]
         constant = isinstance(tag, str) and tag.isalpha() and "release" in self.what
-        return constant or given.get("prerelease") is True or work.is_disposable(" ".join(names))
+        if constant or given.get("prerelease") is True or work.is_disposable(" ".join(names)):
+            return True
+        # These publish the version in the build file, which between releases is a snapshot.
+        by_build_file = self.what.split()[0] in ("gradle", "gradlew", "mvn", "mvnw")
+        routine = leg.contexts["github"]["event_name"] in ("push", "schedule")
+        return (
+            by_build_file and routine and "release" not in words_of(" ".join([*names, leg.contexts["github"]["ref"]]))
+        )
 
     @cached_property
     def place(self) -> Place:

@@ -36,12 +36,14 @@ def check(project: Project, *, notes: bool = False) -> list[Finding]:
 
 def _lower_seconds(findings: list[Finding]) -> None:
     """One key is one cause: once a rule has raised the alarm about it, another rule's warning is a note."""
-    first_rules: dict[Place, str] = {}
+    firsts: dict[Place, Finding] = {}
     for finding in findings:
         if finding.severity != NOTE:
-            first = first_rules.setdefault(finding.place, finding.rule)
-            if finding.severity == WARNING and finding.rule != first:
+            first = firsts.setdefault(finding.place, finding)
+            if finding.severity == WARNING and finding.rule != first.rule:
                 finding.severity = NOTE
+                if finding.rule == "out-of-order":  # No change to the key cures that.
+                    first.fix = first.fix.along_with(finding.fix)
 
 
 def _confirmed(rule: str, suspicions: Iterable[Suspicion]) -> Iterator[Finding]:

@@ -58,6 +58,13 @@ class Fix:
         self.advice = advice
         self.edits = list(edits)
 
+    def along_with(self, other: Fix) -> Fix:
+        """Both, unless they edit the same or neighbouring lines."""
+        meet = any(a.path == b.path and a.start <= b.end and b.start <= a.end for a in self.edits for b in other.edits)
+        if meet or not (self.edits and other.edits):
+            return self
+        return Fix(f"{self.advice}; also {other.advice}", [*self.edits, *other.edits])
+
 
 class Finding:
     """The first label is where the cause is. `scenario` is None where the file alone shows the fault."""

@@ -147,10 +147,19 @@ def reads_event_in_env(workflow: Workflow) -> bool:
     return "github.event." in str(workflow.node.raw.get("env"))
 
 
-def reads_event(job: Job) -> bool:
+def reads_event(job: Job, *, manual: bool) -> bool:
     """Whether its work is about what the event names, and not a sweep that any later run repeats."""
     text = str({key: value for key, value in job.node.raw.items() if key not in ("if", "concurrency")})
+    text = text if manual else text.replace("github.event.inputs", "")
     return bool(re.search(r"github\.(?:event\.(?!repo|action)|head_ref)|context\.(?:payload|issue)|EVENT_PATH", text))
+
+
+def reads_labels(job: Job) -> bool:
+    """Whether it looks up the labels of a pull request."""
+    return any(
+        words_of(step.uses or "") & {"label", "labels"} or re.search(r"--json \S*labels|\.labels\[", step.script or "")
+        for step in job.steps
+    )
 
 
 def reads_changes(job: Job) -> Place | None:

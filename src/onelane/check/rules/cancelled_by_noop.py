@@ -6,7 +6,7 @@ import re
 
 from onelane.check import edits, remedies
 from onelane.check.contest import name_labels, suspicions
-from onelane.check.finding import Fix, Label
+from onelane.check.finding import WARNING, Fix, Label
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,21 @@ def _fix(seat: Seat) -> Fix:
     idle = _idle_test(workflow) if not seat.leg else None
     idle = idle or f"github.event_name == '{seat.occasion.on}'"
     suffix = remedies.braces(f"{idle} && format('-idle-{{0}}', github.run_id) || ''")
-    return Fix("give the runs that will do nothing a name of their own", edits.rename(seat.block, suffix))
+    advice = "give the runs that will do nothing a name of their own"
+    if _drops_real_runs(seat):
+        name = edits.members_of(seat.block)["group"] + suffix
+        return Fix(f"{advice}, and keep every waiter", edits.change(seat.block, {"group": name, "queue": "max"}))
+    return Fix(advice, edits.rename(seat.block, suffix))
+
+
+def _drops_real_runs(seat: Seat) -> bool:
+    """Whether the runs that do work replace each other too, and the long queue would stop that."""
+    survey = seat.plan.survey
+    losses = (each for each in survey.clashes.get("drops-pending", ()) if each.severity == WARNING)
+    can_queue = (
+        survey.project.settings.queue_max and edits.members_of(seat.block).get("cancel-in-progress", "false") == "false"
+    )
+    return can_queue and any(each.victim.block is seat.block for each in losses)
 
 
 def _idle_test(workflow: Workflow) -> str | None:

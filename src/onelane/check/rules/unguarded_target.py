@@ -116,7 +116,7 @@ def _is_busy(task: Task, deploy: Deploy) -> bool:
     group which shows that the runs were meant to be kept apart.
     """
     occasion = task.plan.occasion
-    if not (occasion.moves and occasion.kind == BRANCH):
+    if not (occasion.moves and occasion.kind == BRANCH) or _needs_a_label(task, deploy):
         return False
     return (
         not _is_seldom(task.plan)
@@ -124,6 +124,12 @@ def _is_busy(task: Task, deploy: Deploy) -> bool:
         or bool(task.seats)
         or work.is_production(deploy.environment or "")
     )
+
+
+def _needs_a_label(task: Task, deploy: Deploy) -> bool:
+    """Such a deploy is asked for by a person, as a manual run is."""
+    deciding = [*([task] if deploy.runs is None else []), *(task.plan.before(task.leg) if task.is_doubtful else [])]
+    return any(work.reads_labels(each.job) for each in deciding)
 
 
 def _is_seldom(plan: Plan) -> bool:
@@ -179,11 +185,11 @@ def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list
     if task.plan.occasion is other.plan.occasion:
         both = task.plan.occasion.twice if first is second else f"two workflows started by {task.plan.occasion.words}"
     message = f"{both} can {act} at the same time"
-    fix = _fix(task.plan, [each for each, its in writers if its.target == deploy.target], [each for each, _ in callers])
+    fix = _fix(task.plan, [each for each, its in writers if its.target == deploy.target], callers)
     return Finding(message, labels, story, fix, stage.scenario(a, b, times=True))
 
 
-def _fix(example: Plan, writers: list[Task], callers: list[Task]) -> Fix:
+def _fix(example: Plan, writers: list[Task], callers: list[Writer]) -> Fix:
     """All who write to the target get one group. Other callers of the same job have the same fault, and get theirs."""
     survey, preview = example.survey, example.occasion.kind == PULL_REQUEST
 
@@ -202,7 +208,20 @@ def _fix(example: Plan, writers: list[Task], callers: list[Task]) -> Fix:
         changes = remedies.keep_every_waiter(survey, dict.fromkeys(seat.block for seat in guarded)).edits
         for seat in guarded:
             workflows.pop(seat.plan.workflow, None)
-    names = {task.plan.workflow: "" for task in callers if task.plan.occasion.moves and not task.seats}
-    for workflow, own_name in (names | dict.fromkeys(workflows, name)).items():
+    for workflow, own_name in (_names_for(callers, preview=preview) | dict.fromkeys(workflows, name)).items():
         changes += remedies.lock_runs(plans, own_name) if (plans := deploying(workflow)) else []
     return Fix("make the runs that deploy take turns in one group", changes)
+
+
+def _names_for(callers: list[Writer], *, preview: bool) -> dict[Workflow, str]:
+    """A group for each workflow that has none. Those with a target in common get one name, and the rest the default."""
+    by_target: dict[object, dict[Workflow, None]] = {}
+    for task, deploy in callers:
+        if task.plan.occasion.moves and not task.seats:
+            by_target.setdefault(deploy.target, {})[task.plan.workflow] = None
+    names = {workflow: "" for sharers in by_target.values() for workflow in sharers}
+    for first, *others in by_target.values():
+        if others and not preview:
+            known = next(filter(None, (names[each] for each in (first, *others))), None)
+            names |= dict.fromkeys((first, *others), known or f"deploy-{remedies.stem(first.path)}")
+    return names
