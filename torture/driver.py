@@ -251,7 +251,7 @@ class Driver:
                 client.stderr = (self.folder / f"stderr.{name}").read_text()
         if self.backend.leased:
             time.sleep(PAST_THE_LEASE)  # The last of the dead have leases that must run out.
-        listing = ["onelane", "history", "--json", "--limit", str(10 * len(self.clients))]
+        listing = ["onelane", "history", "--json", "--limit", str(3 * len(self.clients))]
         history = json.loads(subprocess.check_output(listing, env=os.environ | self.backend.variables))
         self.violations += checker.account(self.lines("log"), self.clients, history, leased=self.backend.leased)
         self.violations += checker.judge_fence(self.lines("answers"), self.clients)

@@ -68,8 +68,8 @@ class Proxy:
 
             def passes_request(data):
                 self.requests.append(data)
-                if marker := next((each for each in self._doomed if each in data), None):
-                    self._doomed.remove(marker)
+                with contextlib.suppress(ValueError):  # None matches, or another connection took it first.
+                    self._doomed.remove(next((each for each in self._doomed if each in data), None))
                     is_doomed.set()
                 return True
 
