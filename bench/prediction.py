@@ -40,7 +40,7 @@ def check(rig):
     by_size = sorted(rig.corpus.iterdir(), key=lambda each: (len(_workflows(each)), each.name))
     linters = {
         "zizmor": [program("zizmor"), "--offline", "."],
-        "jactionlint": [_native("jactionlint"), "-shellcheck=", "-pyflakes="],
+        "jactionlint": [_native("jactionlint"), "--no-online"],
         "actionlint": [_native("actionlint"), "-shellcheck=", "-pyflakes="],
     }
     for which, source in (("median", by_size[len(by_size) // 2]), ("largest", by_size[-1])):
