@@ -150,7 +150,7 @@ class Connection:
             self.close()
             try:
                 self._database = sqlite3.connect(
-                    self.path, _TURN_SECONDS, isolation_level=None, check_same_thread=False
+                    self.path, timeout=_TURN_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 self._prepare(self._database, is_empty=file.st_size == 0)
                 self._inode = file.st_ino
