@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from onelane.client.verification import how_to_settle
+from onelane.groups.admission import how_to_settle
 from onelane.groups.obstacle import command_for
 from onelane.groups.ticket import CANCELLED, DUPLICATE, REFUSED, STALE, SUCCEEDED, TIMED_OUT, UNKNOWN, Ticket
 from onelane.text import say
@@ -28,7 +28,7 @@ def consequences(ticket: Ticket, *, work_began: bool) -> list[str]:
     lines = []
     was_interrupted = ticket.state in (CANCELLED, TIMED_OUT, UNKNOWN) or ticket.cause == "signal"
     if ticket.request_id and work_began and was_interrupted:
-        lines.append(f"request '{ticket.request_id}' may or may not have been applied; {how_to_settle(ticket)}")
+        lines.append(f"request '{ticket.request_id}' may or may not have been applied; {how_to_settle(ticket.id)}")
     if ticket.hold_on_failure and not ticket.verify_only and ticket.state not in (SUCCEEDED, DUPLICATE):
         lines.append(f"group '{ticket.group}' is now on hold; lift it with: {command_for(ticket, 'resume')}")
     return lines

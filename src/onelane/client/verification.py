@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from onelane.groups.admission import how_to_settle
 from onelane.groups.ticket import DUPLICATE, REFUSED, STALE, Ticket
 
 
@@ -11,11 +12,8 @@ def ending_after(ticket: Ticket, applied: bool | None) -> tuple[str, str, str] |
     if applied is True:
         return DUPLICATE, "duplicate", f"the target says that {request} was applied"
     if applied is not False:
-        return REFUSED, "unsettled", f"the target could not tell whether {request} was applied; {how_to_settle(ticket)}"
+        reason = f"the target could not tell whether {request} was applied; {how_to_settle(ticket.id)}"
+        return REFUSED, "unsettled", reason
     if ticket.verify_only:
         return STALE, "stale", f"{request} was not applied, and generation {ticket.generation} is now too old to run"
     return None
-
-
-def how_to_settle(ticket: Ticket) -> str:
-    return f"retry with --verify, or look and then run 'onelane resolve {ticket.id} succeeded' (or failed)"

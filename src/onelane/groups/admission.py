@@ -31,6 +31,10 @@ def may_settle(draft: Draft, ticket: Ticket) -> bool:
     return attempt is not None and attempt.state == UNSETTLED
 
 
+def how_to_settle(ticket_id: str) -> str:
+    return f"retry with --verify, or look and then run 'onelane resolve {ticket_id} succeeded' (or failed)"
+
+
 def staleness(group: Group, ticket: Ticket) -> Ending | None:
     if ticket.rollback or ticket.generation is None or group.mark is None:
         return None
@@ -58,10 +62,8 @@ def _request_objection(draft: Draft, ticket: Ticket) -> Ending | None:
         reason = f"{request} already succeeded (ticket {attempt.ticket}){since}"
         return Ending(DUPLICATE, "duplicate", reason, attempt.ticket)
     if attempt.state == UNSETTLED and not ticket.can_verify:
-        reason = (
-            f"nobody knows whether {request} was applied (ticket {attempt.ticket}); retry with --verify, "
-            f"or look and then run 'onelane resolve {attempt.ticket} succeeded' (or failed)"
-        )
+        advice = how_to_settle(attempt.ticket)
+        reason = f"nobody knows whether {request} was applied (ticket {attempt.ticket}); {advice}"
         return Ending(REFUSED, "unsettled", reason, attempt.ticket)
     return None
 
