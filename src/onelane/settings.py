@@ -14,8 +14,10 @@ _KEYS = ("store", "repo")
 
 
 def store_location(given: str | None = None) -> str:
+    if location := _setting("store", given):
+        return location
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return _setting("store", given) or os.path.join(state, "onelane", "store.db")
+    return os.path.join(state, "onelane", "store.db")
 
 
 def configured_repo(given: str | None = None) -> str | None:

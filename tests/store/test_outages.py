@@ -156,7 +156,10 @@ def test_a_holder_cut_off_past_its_lease_is_dead_before_the_next_starts(site, fa
 
 
 def test_lost_replies_are_repeated_and_the_command_runs_once(site):
-    markers = {"postgres": [b"onelane.save", b"'succeeded'"], "http": [b"commands/join", b"commands/finish"]}
+    markers = {
+        "postgres": [b'"state":"running"', b'"state":"succeeded"'],
+        "http": [b"commands/join", b"commands/finish"],
+    }
     for marker in markers[site.kind]:
         site.proxy.lose_reply(marker)
     site.hold("a", "--request-id", "once", proxied=True)

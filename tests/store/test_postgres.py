@@ -46,6 +46,12 @@ def proxy():
 
 
 @pytest.fixture
+def pooler():
+    with PgBouncer(shared(), default_pool_size=2) as pooler:
+        yield pooler
+
+
+@pytest.fixture
 def meanwhile(monkeypatch):
     """Do each of some things between a read and a write of this thread, as if it had been frozen there."""
     steps, decide, is_inside = [], machine.apply, threading.Lock()
@@ -125,16 +131,25 @@ class TestSchema:
         sql(url, "CREATE SCHEMA onelane AUTHORIZATION modest")
         assert join(modest).started
 
-    def test_the_databases_defaults_do_not_matter(self, connect, url):
+    @pytest.mark.parametrize("is_pooled", [False, True])
+    def test_the_databases_defaults_do_not_matter(self, connect, url, is_pooled, request):
         defaults = ("synchronous_commit = off", "default_transaction_isolation = serializable", "search_path = ''")
         for default in (*defaults, "standard_conforming_strings = off", "client_encoding = LATIN1"):
             sql(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET {default}")
-        stores = [connect() for _ in range(4)]
+        address = request.getfixturevalue("pooler").through(url) if is_pooled else url
+        stores = [connect(address) for _ in range(4)]
         stores[0].tokens()
         sql(url, "ALTER TABLE onelane.groups ADD CHECK (current_setting('synchronous_commit') = 'on')")
         with ThreadPoolExecutor(4) as threads:
             ended = threads.map(lambda each: finish(each, take(each, group="\\'é😀")), stores * 4)
         assert {each.state for each in ended} == {"succeeded"}
+
+    def test_any_request_id_is_kept_in_a_database_with_no_encoding(self, connect):
+        sql(shared().url("postgres"), "CREATE DATABASE bytes ENCODING SQL_ASCII TEMPLATE template0")
+        store, request_id = connect(shared().url("bytes")), "tab\t line\n quote'\\ é😀"
+        finish(store, join(store, request_id=request_id, labels={"a\tb": "c\nd"}))
+        assert join(connect(shared().url("bytes")), request_id=request_id).state == "duplicate"
+        assert store.history(HistoryQuery())[0].labels == {"a\tb": "c\nd"}
 
     def test_a_damaged_group_grants_nothing(self, store, connect, url):
         join(store)
@@ -168,7 +183,10 @@ class TestStalledWriters:
                 assert join(store, group="other").started
                 assert delayed.result().started
 
-    def test_one_does_not_pass_a_gate_that_closed_meanwhile(self, store, connect, meanwhile):
+    @pytest.mark.parametrize("earlier_holds", [0, 1, 3])
+    def test_one_does_not_pass_a_gate_that_closed_meanwhile(self, store, connect, meanwhile, earlier_holds):
+        for _ in range(earlier_holds):
+            finish(store, join(store))
         gate = Environment(repo=REPO, name="prod", reviewers=["reviewer"], groups=[GROUP])
         meanwhile(lambda: connect().put_environment(gate))
         assert join(store).state == "waiting"
@@ -306,22 +324,21 @@ class TestOutages:
             assert poll(store, waiter).fence > lost.fence
 
 
-def test_through_pgbouncer_in_transaction_mode(connect, url):
-    with PgBouncer(shared(), default_pool_size=2) as pooler:
-        stores = [connect(pooler.through(url)) for _ in range(4)]
-        with ThreadPoolExecutor(4) as threads:
-            ended = [*threads.map(lambda each: finish(each, take(each)), stores * 2)]
-        spans = sorted((each.started_at, each.ended_at) for each in ended)
-        assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
+def test_through_pgbouncer_in_transaction_mode(connect, url, pooler):
+    stores = [connect(pooler.through(url)) for _ in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        ended = [*threads.map(lambda each: finish(each, take(each)), stores * 2)]
+    spans = sorted((each.started_at, each.ended_at) for each in ended)
+    assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
 
-        holder, joining, woken = join(stores[0]), request(), queue.SimpleQueue()
-        reply = stores[1].apply(joining)
-        channel = stores[1].channel(joining.id)
-        with contextlib.closing(stores[2].listener(woken.put)) as listener:
-            listener.subscribe(joining.id)
-            channel.wait(reply, 0.3)
-            assert woken.empty()
-            finish(stores[0], holder)
-            channel.wait(reply, 600)
-            assert woken.get(timeout=60) == joining.id
-        assert sql(pooler.through(url), "SELECT pg_listening_channels()") == []
+    holder, joining, woken = join(stores[0]), request(), queue.SimpleQueue()
+    reply = stores[1].apply(joining)
+    channel = stores[1].channel(joining.id)
+    with contextlib.closing(stores[2].listener(woken.put)) as listener:
+        listener.subscribe(joining.id)
+        channel.wait(reply, 0.3)
+        assert woken.empty()
+        finish(stores[0], holder)
+        channel.wait(reply, 600)
+        assert woken.get(timeout=60) == joining.id
+    assert sql(pooler.through(url), "SELECT pg_listening_channels()") == []

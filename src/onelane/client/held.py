@@ -54,7 +54,7 @@ class Held:
 
     def __init__(self, claim: Claim, location: str) -> None:
         self._claim, self._location = claim, location
-        self._news = threading.Event()
+        self._sleepers: list[threading.Event] = []
         self._is_over = False
         self.was_told_to_stop = False
         ticket = claim.ticket
@@ -99,8 +99,12 @@ class Held:
         if self._watch() and claim.request.process:  # On a file store, a block that never asks needs no thread.
             claim.refresh()
         deadline = float("inf") if timeout is None else clock.now() + timeout
-        while not self._is_over and not claim.must_stop and clock.now() < deadline:
-            self._news.wait(min(deadline - clock.now(), 0.25))  # The lease can run out with no word from the store.
+        self._sleepers.append(bell := threading.Event())
+        try:
+            while not self._is_over and not claim.must_stop and clock.now() < deadline:
+                bell.wait(min(deadline - clock.now(), 0.25))  # The lease can run out with no word from the store.
+        finally:
+            self._sleepers.remove(bell)
         if not self._is_over and claim.must_stop:
             self.was_told_to_stop = True
         return self.was_told_to_stop
@@ -121,9 +125,13 @@ class Held:
 
     def _notice(self) -> None:
         if self._claim.must_stop:
-            self._news.set()
+            self._wake_sleepers()
+
+    def _wake_sleepers(self) -> None:
+        for bell in self._sleepers.copy():
+            bell.set()
 
     def end(self) -> None:
         starter.forget(self._watch)
         self._is_over = True
-        self._news.set()
+        self._wake_sleepers()

@@ -88,7 +88,7 @@ class group:
         self._repo, self._generation, self._verify = repo, generation, verify
         self._wait = None if wait is None else _seconds(wait)
         self._request = Join(
-            id=new_ticket_id(),
+            id="template",  # Each block gets its own.
             repo=origin.FALLBACK_REPO,
             group=name,
             **origin.policy(queue, cancel_in_progress=cancel_in_progress),

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-_DELAY = 0.05  # far less than the shortest lease
+_DELAY = 0.25  # before the first renewal of the shortest lease is due
 
 
 class _Starter:
@@ -15,11 +15,11 @@ class _Starter:
     def reset(self) -> None:
         self._due: dict[Callable[[], object], None] = {}
         self._mutex = threading.Lock()
-        self._is_running = False
+        self._is_running = self._is_wanted = False
 
     def schedule(self, start: Callable[[], object]) -> None:
         with self._mutex:
-            self._due[start] = None
+            self._due[start], self._is_wanted = None, True
             if not self._is_running:
                 threading.Thread(target=self._serve, name="onelane-renewals", daemon=True).start()
                 self._is_running = True
@@ -29,11 +29,15 @@ class _Starter:
             self._due.pop(start, None)
 
     def _serve(self) -> None:
-        time.sleep(_DELAY)
-        with self._mutex:
-            due, self._due, self._is_running = self._due, {}, False
-        for start in due:
-            start()
+        stays = True
+        while stays:  # It ends after a pause in which no block began.
+            time.sleep(_DELAY)
+            with self._mutex:
+                due, self._due = self._due, {}
+                stays = self._is_running = self._is_wanted
+                self._is_wanted = False
+            for start in due:
+                start()
 
 
 starter = _Starter()

@@ -16,8 +16,10 @@ from onelane.text import suggestion
 
 
 def _gates(draft: Draft, ticket: Ticket) -> list[Environment]:
+    if not (environments := draft.archive.environments()):
+        return []
     named = (ticket.environment or "").casefold()
-    return [each for each in draft.archive.environments() if each.name.casefold() == named or each.binds(ticket.group)]
+    return [each for each in environments if each.name.casefold() == named or each.binds(ticket.group)]
 
 
 def _is_missing(draft: Draft, ticket: Ticket) -> bool:
@@ -52,7 +54,8 @@ def objection(draft: Draft, ticket: Ticket) -> Ending | None:
     """Return why this ticket will never pass its gates."""
     if _is_missing(draft, ticket):
         return Ending(REFUSED, "gate", f"environment '{ticket.environment}' was deleted")
-    gates = _gates(draft, ticket)
+    if not (gates := _gates(draft, ticket)):
+        return None
     for gate in gates:
         if not gate.allows(ticket.ref):
             allowed = ", ".join([*(f"branch {p}" for p in gate.branches), *(f"tag {p}" for p in gate.tags)])

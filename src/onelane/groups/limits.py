@@ -11,6 +11,10 @@ from onelane.groups.environment import Environment
 from onelane.groups.record import Record
 from onelane.groups.ticket import CAUSES, FAILED, FINAL_STATES, SUCCEEDED, UNLIMITED, Request
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 NAME_MAX = 400
 TEXT_MAX = 2000
 LIST_MAX = 64
@@ -39,6 +43,8 @@ CHOICES = {
     "cause": tuple(CAUSES),
     "outcome": (SUCCEEDED, FAILED),
 }
+_MUTABLE = list, dict
+_passed: dict[type, dict[str, object]] = {}  # each field's last good value: a program sends much the same every time
 
 
 def check_policy(request: Request) -> None:
@@ -74,22 +80,29 @@ def validate(value: commands.Command | Environment) -> None:
 
 
 def _check_fields(record: Record) -> None:
+    passed = _passed.setdefault(type(record), {})
     for field, value in vars(record).items():
-        _check_type(field, value, record.FIELDS[field])
-        if isinstance(value, str):
-            _check_text(field, value)
-        elif isinstance(value, list | dict):
-            if len(value) > LIST_MAX:
-                raise InputError(f"{field} has {len(value)} entries, and the limit is {LIST_MAX}")
-            for text in (*value, *value.values()) if isinstance(value, dict) else value:
-                _check_type(f"an entry of {field}", text, "str")
-                _check_text(f"an entry of {field}", text)
-                if not text and isinstance(value, list):
-                    raise InputError(f"an entry of {field} is empty")
-        elif value is not None and field in RANGES:
-            lowest, highest = RANGES[field]
-            if not lowest <= value <= highest:
-                raise InputError(f"{field.replace('_', ' ')} must be from {lowest} to {highest}, not {value}")
+        if passed.get(field, ...) is not value:
+            _check_value(field, value, record.FIELDS[field])
+            if not isinstance(value, _MUTABLE):
+                passed[field] = value
+
+
+def _check_value(field: str, value: Any, annotation: str) -> None:
+    _check_type(field, value, annotation)
+    if isinstance(value, str):
+        _check_text(field, value)
+    elif isinstance(value, _MUTABLE):
+        if len(value) > LIST_MAX:
+            raise InputError(f"{field} has {len(value)} entries, and the limit is {LIST_MAX}")
+        for text in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_value(f"an entry of {field}", text, "str")
+            if not text and isinstance(value, list):
+                raise InputError(f"an entry of {field} is empty")
+    elif value is not None and field in RANGES:
+        lowest, highest = RANGES[field]
+        if not lowest <= value <= highest:
+            raise InputError(f"{field.replace('_', ' ')} must be from {lowest} to {highest}, not {value}")
 
 
 def _check_type(field: str, value: object, annotation: str) -> None:

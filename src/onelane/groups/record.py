@@ -54,10 +54,9 @@ class Record:
         return copy
 
     def without_defaults(self) -> Self:
-        """Return an equal record that takes less room."""
+        """Return an equal record that takes less room. It must have no nested ones."""
         defaults = self._DEFAULTS
-        kept = {name: value for name, value in vars(self).items() if value != defaults.get(name, ...)}
-        return self.from_json({}).replace(**kept)
+        return self.from_json({name: value for name, value in vars(self).items() if value != defaults.get(name, ...)})
 
     def to_json(self) -> dict[str, Any]:
         """Return every field, defaults too, as plain data."""

@@ -57,12 +57,12 @@ DEFAULT_QUEUE = 1000
 DEFAULT_GRACE = 10.0
 DEFAULT_LEASE = 60.0
 UNLIMITED = 1_000_000
-_ID_LETTERS = "0123456789abcdefghjkmnpqrstvwxyz"
+_ID_LETTERS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8  # one for each value of a byte
 
 
 def new_ticket_id() -> str:
     """Return 60 random bits in letters that are hard to misread."""
-    return "".join([_ID_LETTERS[byte & 31] for byte in os.urandom(12)])
+    return os.urandom(12).translate(_ID_LETTERS).decode()
 
 
 def group_key(repo: str, name: str) -> tuple[str, str]:

@@ -68,21 +68,30 @@ CREATE TABLE onelane.tokens (
 
 CREATE FUNCTION onelane.clock() RETURNS float8 LANGUAGE sql AS $$ SELECT date_part('epoch', clock_timestamp()) $$;
 
+-- Any change of an environment gives a new stamp, so a write can tell from one row that its gates are as it read them.
+ALTER TABLE onelane.version ADD gates_stamp bigint NOT NULL DEFAULT 0;
+CREATE FUNCTION onelane.stamp_gates() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE onelane.version SET gates_stamp = greatest(gates_stamp + 1, onelane.clock() * 1000000);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER stamp_gates BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON onelane.environments
+EXECUTE FUNCTION onelane.stamp_gates();
+
 -- Everything that a decision usually needs, from one snapshot. Of the tickets, only those that changed `since`.
 -- `epoch` changes with a restart, a failover or a restore, after which nothing that a client remembers is trusted.
--- Plans are kept for a connection's life, so they must not depend on a table having been small.
 CREATE FUNCTION onelane.load(
     in_group uuid, in_repo text, known_epoch text, since bigint, ticket_id text, request text,
     OUT version integer, OUT epoch text, OUT now float8, OUT revision bigint, OUT body text, OUT ticket_order text,
-    OUT changed text, OUT ticket text, OUT attempt text, OUT environments text
-) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+    OUT changed text, OUT ticket text, OUT attempt text, OUT environments text, OUT gates_stamp bigint
+) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     order_revision bigint;
 BEGIN
     epoch := date_part('epoch', pg_postmaster_start_time()) || '/' || 'onelane.live'::regclass::oid;
-    SELECT v.version, g.revision, g.body, g.order_revision, g.ticket_order,
+    SELECT v.version, v.gates_stamp, g.revision, g.body, g.order_revision, g.ticket_order,
         (SELECT string_agg(e.body, ',' ORDER BY e.name) FROM onelane.environments e WHERE e.repo = in_repo)
-    INTO version, revision, body, order_revision, ticket_order, environments
+    INTO version, gates_stamp, revision, body, order_revision, ticket_order, environments
     FROM onelane.version v LEFT JOIN onelane.groups g ON g.id = in_group;
     IF epoch <> known_epoch OR revision < since THEN
         since := 0;
@@ -104,24 +113,21 @@ BEGIN
 END $$;
 
 -- Keep a decision and return the time. If what it rested on has changed, or it is too old, write and return nothing.
+-- `turn` is the lock at which the group's writers queue, and `new_order` is NULL if the order stays.
+-- `tickets` and `records` have a line for each row, with tabs between its columns. JSON text holds neither character,
+-- and the server reads this much faster than arrays of rows.
 CREATE FUNCTION onelane.save(
-    known_version integer, decided_at float8, slack float8, old_revision bigint, old_environments text, new_ticket text,
-    new_group onelane.groups, staying onelane.live[], ended onelane.history[], records onelane.attempts[], wake text[]
-) RETURNS float8 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+    known_version integer, known_gates bigint, decided_at float8, slack float8, turn bigint,
+    in_group uuid, old_revision bigint, new_revision bigint, is_held boolean, new_body text, new_order text,
+    new_ticket text, tickets text, records text, wake text, in_repo text, in_name text
+) RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
-    live_row onelane.live;
-    history_row onelane.history;
+    line text;
+    cells text[];
     woken_id text;
 BEGIN
-    IF onelane.clock() - decided_at NOT BETWEEN -0.001 AND slack THEN
+    IF onelane.clock() - decided_at NOT BETWEEN -0.001 AND slack OR NOT coalesce(pg_try_advisory_xact_lock(turn), true) THEN
         RETURN NULL;
-    END IF;
-    IF old_environments IS NOT NULL THEN
-        PERFORM FROM onelane.environments e WHERE e.repo = new_group.repo
-        HAVING coalesce(string_agg(e.body, ',' ORDER BY e.name), '') = old_environments;
-        IF NOT FOUND THEN
-            RETURN NULL;
-        END IF;
     END IF;
     -- The same id may be joining another group, whose revision says nothing to this one.
     IF new_ticket IS NOT NULL THEN
@@ -135,31 +141,46 @@ BEGIN
     END IF;
 
     IF old_revision = 0 THEN
-        INSERT INTO onelane.groups SELECT new_group.* ON CONFLICT DO NOTHING;
+        INSERT INTO onelane.groups
+        SELECT in_group, in_repo, in_name, new_revision, is_held, new_body, new_revision, new_order
+        FROM onelane.version WHERE version = known_version AND gates_stamp = known_gates ON CONFLICT DO NOTHING;
     ELSE
-        UPDATE onelane.groups g SET revision = new_group.revision, held = new_group.held, body = new_group.body,
-            order_revision = coalesce(new_group.order_revision, g.order_revision),
-            ticket_order = coalesce(new_group.ticket_order, g.ticket_order)
-        WHERE g.id = new_group.id AND g.revision = old_revision AND (SELECT version FROM onelane.version) = known_version;
+        UPDATE onelane.groups g SET revision = new_revision, held = is_held, body = new_body,
+            order_revision = CASE WHEN new_order IS NULL THEN g.order_revision ELSE new_revision END,
+            ticket_order = coalesce(new_order, g.ticket_order)
+        WHERE g.id = in_group AND g.revision = old_revision
+            AND (SELECT gates_stamp FROM onelane.version WHERE version = known_version) = known_gates;
     END IF;
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
 
-    FOREACH history_row IN ARRAY ended LOOP
-        DELETE FROM onelane.live l WHERE l.id = history_row.id;
-        INSERT INTO onelane.history SELECT history_row.* ON CONFLICT (id) DO UPDATE SET body = excluded.body;
+    FOREACH line IN ARRAY string_to_array(tickets, chr(10)) LOOP
+        cells := string_to_array(line, chr(9), '');  -- id, body, alone; once ended, state, created_at, ended_at, run_id
+        IF cells[4] IS NULL AND cells[1] = new_ticket THEN
+            INSERT INTO onelane.live VALUES (cells[1], in_group, new_revision, 0, cells[3]::boolean, cells[2]);
+        ELSIF cells[4] IS NULL THEN
+            UPDATE onelane.live l SET revision = new_revision, woken = 0, alone = cells[3]::boolean, body = cells[2]
+            WHERE l.id = cells[1];
+        ELSE
+            DELETE FROM onelane.live l WHERE l.id = cells[1];
+            IF FOUND OR cells[1] = new_ticket THEN
+                INSERT INTO onelane.history
+                VALUES (cells[1], in_group, cells[4], cells[5]::float8, cells[6]::float8, cells[7]::bigint, cells[2]);
+            ELSE
+                UPDATE onelane.history h SET body = cells[2] WHERE h.id = cells[1];
+            END IF;
+        END IF;
     END LOOP;
-    FOREACH live_row IN ARRAY staying LOOP
-        INSERT INTO onelane.live SELECT live_row.* ON CONFLICT (id) DO UPDATE
-        SET revision = excluded.revision, woken = excluded.woken, alone = excluded.alone, body = excluded.body;
-    END LOOP;
-    IF cardinality(records) > 0 THEN
-        INSERT INTO onelane.attempts SELECT * FROM unnest(records) ON CONFLICT (group_id, request_id) DO UPDATE
+    FOREACH line IN ARRAY string_to_array(records, chr(10)) LOOP
+        cells := string_to_array(line, chr(9));  -- request_id in hex, state, ticket, at, body
+        INSERT INTO onelane.attempts
+        VALUES (in_group, convert_from(decode(cells[1], 'hex'), 'UTF8'), cells[2], cells[3], cells[4]::float8, cells[5])
+        ON CONFLICT (group_id, request_id) DO UPDATE
         SET state = excluded.state, ticket = excluded.ticket, at = excluded.at, body = excluded.body;
-    END IF;
-    FOREACH woken_id IN ARRAY wake LOOP
-        UPDATE onelane.live l SET woken = new_group.revision WHERE l.id = woken_id;
+    END LOOP;
+    FOREACH woken_id IN ARRAY string_to_array(wake, ' ') LOOP
+        UPDATE onelane.live l SET woken = new_revision WHERE l.id = woken_id;
         PERFORM pg_notify(left('onelane ' || woken_id, 63), '');
     END LOOP;
     RETURN onelane.clock();

@@ -6,11 +6,13 @@ race queues for a turn, in which others stand back, so that a slow or distant cl
 
 from __future__ import annotations
 
+import operator
 import time
-from typing import Any
 
 from onelane.errors import OnelaneError, StoreError
 from onelane.groups import commands, machine
+from onelane.groups.group import Attempt
+from onelane.groups.ticket import Ticket
 from onelane.store import rows
 from onelane.store.postgres import schema
 from onelane.store.postgres.reading import Memory, OvertakenError, Reading, Version
@@ -18,10 +20,8 @@ from onelane.store.postgres.wire import BEGIN, Wire
 
 # How far the database's clock may be past a decision's time when it is written. An older one is made afresh.
 _READ_SLACK, _RECALLED_SLACK = 2.0, 0.1
-_SAVE = (
-    "SELECT onelane.save({}, {}, {}, {}, {}, {}, {}, {}::onelane.live[], {}::onelane.history[],"
-    " {}::onelane.attempts[], {}::text[])"
-)
+# So that the index that allows only one holder never sees the old and the new together.
+_HOLDERS_LAST = operator.attrgetter("holding")
 # The server ends the turn of a client that stalls in it.
 _TAKE_TURN = BEGIN + "; SET LOCAL idle_in_transaction_session_timeout = '1s'; SELECT onelane.await_turn({}); "
 
@@ -64,35 +64,42 @@ def _from_memory(wire: Wire, memory: Memory, command: commands.Command) -> machi
 
 
 def _save(wire: Wire, memory: Memory, reading: Reading, outcome: machine.Outcome, slack: float) -> None:
-    version, values = _changes(reading, outcome)
-    values = [len(schema.MIGRATIONS), outcome.now, slack, *values]
-    if wire.is_idle:
-        saved = wire.commit(f"{_SAVE} WHERE pg_try_advisory_xact_lock({memory.turn})", *values)
-    else:
-        saved = wire.run(f"{_SAVE}; COMMIT", *values)
-    if not saved or saved[0][0] is None:
-        raise OvertakenError
-    memory.version = version
-    memory.undisturbed += 1
-    memory.set_clock(float(saved[0][0]))
-
-
-def _changes(reading: Reading, outcome: machine.Outcome) -> tuple[Version, list[Any]]:
-    """Return the group's next version, and the arguments with which `onelane.save` writes it."""
-    group_id, old, group, own = reading.group_id, reading.version, outcome.group, outcome.ticket
+    old, group, own = reading.version, outcome.group, outcome.ticket
     revision = rows.next_revision(old.revision, outcome.now)
     body, order = rows.group_columns(group)
-    new_order = (None, None) if old.revision and order == old.order else (revision, order)
-    # Holders go last, so that the index that allows only one never sees the old and the new together.
-    staying = sorted((ticket for ticket in outcome.tickets if ticket.live), key=lambda ticket: ticket.holding)
-    ended = [ticket for ticket in outcome.tickets if not ticket.live]
-    return Version(group, old.epoch, revision, order, old.environments), [
+    values = (
+        len(schema.MIGRATIONS),
+        old.gates_stamp,
+        outcome.now,
+        slack,
+        memory.turn if wire.is_idle else None,
+        memory.id,
         old.revision,
-        reading.environments_used,
+        revision,
+        group.hold is not None,
+        body,
+        None if old.revision and order == old.order else order,
         own.id if own and reading.found_no_ticket(own.id) else None,
-        (group_id, *group.key, revision, group.hold is not None, body, *new_order),
-        [(t.id, group_id, revision, 0, t.holding and t.limit == 1, t.dumps()) for t in staying],
-        [(t.id, group_id, t.state, t.created_at, t.ended_at, t.run_id, t.dumps()) for t in ended],
-        [(group_id, a.request_id, a.state, a.ticket, a.at, a.dumps()) for a in outcome.attempts],
-        outcome.wake,
-    ]
+        "\n".join(map(_ticket_line, sorted(outcome.tickets, key=_HOLDERS_LAST))),
+        "\n".join(map(_attempt_line, outcome.attempts)),
+        " ".join(outcome.wake),
+        *((None, None) if old.revision else group.key),
+    )
+    saved_at = wire.commit_call("save", values)
+    if saved_at is None:
+        raise OvertakenError
+    memory.version = Version(group, old.epoch, revision, order, old.environments, old.gates_stamp)
+    memory.undisturbed += 1
+    memory.set_clock(saved_at)
+
+
+def _ticket_line(ticket: Ticket) -> str:
+    line = f"{ticket.id}\t{ticket.dumps()}\t{ticket.holding and ticket.limit == 1}"
+    if ticket.live:
+        return line
+    run_id = "" if ticket.run_id is None else ticket.run_id
+    return f"{line}\t{ticket.state}\t{ticket.created_at}\t{ticket.ended_at}\t{run_id}"
+
+
+def _attempt_line(attempt: Attempt) -> str:
+    return f"{attempt.request_id.encode().hex()}\t{attempt.state}\t{attempt.ticket}\t{attempt.at}\t{attempt.dumps()}"

@@ -25,11 +25,12 @@ class Pool:
         self._start_empty()
 
     def _start_empty(self) -> None:
-        self._returned = threading.Condition()
-        self._slots = threading.Semaphore(CONNECTIONS_MAX)
+        self._mutex = threading.RLock()
+        self._returned = threading.Condition(self._mutex)
         self._open: set[Wire] = set()
         self._idle: list[Wire] = []
-        self._bells: dict[Wire, Bell] = {}
+        self._loans: list[Bell | None] = []  # one for each call that has a connection, or is opening one
+        self._sleepers = 0
         self._claims = 0
 
     def call(
@@ -40,22 +41,18 @@ class Pool:
         Work that only listens gives a `bell`, which makes it return.
         """
         deadline = deadline or time.monotonic() + self.patience
-        if not self._slots.acquire(timeout=deadline - time.monotonic()):
-            raise self.address.unavailable("it did not answer in time")
         try:
             try:
-                return self._lend(self._take_idle(bell), work, deadline, bell)
+                return self._lend(work, deadline, bell, reuse=True)
             except DroppedError:
                 self.close()
-                return self._lend(None, work, deadline, bell)
+                return self._lend(work, deadline, bell, reuse=False)
         except DroppedError as error:
             raise self.address.unavailable(str(error)) from None
-        finally:
-            self._slots.release()
 
     def close(self) -> None:
         """Close the connections that nobody is using."""
-        with self._returned:
+        with self._mutex:
             while self._idle:
                 self._discard(self._idle.pop())
 
@@ -64,38 +61,21 @@ class Pool:
             wire.disown()
         self._start_empty()
 
-    def _take_idle(self, bell: Bell | None) -> Wire | None:
-        with self._returned:
-            if len(self._open) == 1:
-                self._share_the_only_one(listens=bell is not None)
-            else:
-                # Wake-ups stay on one connection if they can.
-                self._idle.sort(key=lambda wire: len(wire.tickets), reverse=bell is None)
-            return self._idle.pop() if self._idle else None
-
-    def _share_the_only_one(self, *, listens: bool) -> None:
-        """Let a holder's two threads take turns: a new login would slow its release, and cost the server a process."""
-        if listens:
-            self._returned.wait_for(lambda: self._idle and not self._claims, _SHARING_SECONDS)
-        elif self._bells:
-            self._claims += 1
-            try:
-                for ring in self._bells.values():
-                    ring()
-                self._returned.wait_for(lambda: self._idle, _SHARING_SECONDS)
-            finally:
-                self._claims -= 1
-
-    def _lend(self, idle: Wire | None, work: Callable[[Wire], Result], deadline: float, bell: Bell | None) -> Result:
-        wire = idle or Wire(self.address)
-        is_sound = idle is not None
+    def _lend(self, work: Callable[[Wire], Result], deadline: float, bell: Bell | None, *, reuse: bool) -> Result:
+        with self._mutex:
+            if self._loans or self._claims or len(self._idle) > 1:
+                self._await_turn(deadline, listens=bell is not None)
+            if self._idle and not reuse:
+                self._discard(self._idle.pop())
+            wire = self._idle.pop() if self._idle else None
+            self._loans.append(bell)
+        is_sound = wire is not None
         try:
-            wire.deadline = deadline
-            with self._returned:
+            if wire is None:
+                wire = Wire(self.address)
                 self._open.add(wire)
-                if bell:
-                    self._bells[wire] = bell
-            if idle is None:
+            wire.deadline = deadline
+            if not is_sound:
                 schema.prepare(wire)
                 is_sound = True
             return work(wire)
@@ -103,13 +83,38 @@ class Pool:
             is_sound = False
             raise
         finally:
-            with self._returned:
-                self._bells.pop(wire, None)
-                if is_sound and wire.is_idle:
+            with self._mutex:
+                self._loans.remove(bell)
+                if wire and is_sound and wire.is_idle:
                     self._idle.append(wire)
-                    self._returned.notify_all()
-                else:
+                elif wire:
                     self._discard(wire)
+                if self._sleepers:
+                    self._returned.notify_all()
+
+    def _await_turn(self, deadline: float, *, listens: bool) -> None:
+        self._sleepers += 1
+        try:
+            if len(self._open) == 1:
+                self._share_the_only_one(listens=listens)
+            if not self._returned.wait_for(lambda: len(self._loans) < CONNECTIONS_MAX, deadline - time.monotonic()):
+                raise self.address.unavailable("it did not answer in time")
+        finally:
+            self._sleepers -= 1
+        self._idle.sort(key=lambda wire: len(wire.tickets), reverse=not listens)  # Wake-ups stay on one if they can.
+
+    def _share_the_only_one(self, *, listens: bool) -> None:
+        """Let a holder's two threads take turns: a new login would slow its release, and cost the server a process."""
+        if listens:
+            self._returned.wait_for(lambda: self._idle and not self._claims, _SHARING_SECONDS)
+        elif bells := [*filter(None, self._loans)]:
+            self._claims += 1
+            try:
+                for ring in bells:
+                    ring()
+                self._returned.wait_for(lambda: self._idle, _SHARING_SECONDS)
+            finally:
+                self._claims -= 1
 
     def _discard(self, wire: Wire) -> None:
         self._open.discard(wire)

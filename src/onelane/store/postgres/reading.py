@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import threading
@@ -43,6 +44,7 @@ class Version(NamedTuple):
     revision: int = 0
     order: str = ""
     environments: str = ""
+    gates_stamp: int = 0
 
 
 class Memory:
@@ -91,8 +93,9 @@ class Memory:
 
     def _load(self, wire: Wire, address: Addressed, known: Version, preamble: str) -> Reading:
         ticket_id, request_id = _likely_lookups(address, known.group)
-        [row] = wire.run(preamble + _LOAD, self.id, address.key[0], known.epoch, known.revision, ticket_id, request_id)
-        format_version, epoch, now, revision, body, order, changed, ticket, attempt, environments = row
+        values = self.id, address.key[0], known.epoch, known.revision, ticket_id, request_id
+        [row] = wire.run(preamble + _LOAD, *values) if preamble else wire.commit(_LOAD, *values)
+        format_version, epoch, now, revision, body, order, changed, ticket, attempt, environments, stamp = row
         schema.require_known(wire, int(format_version))
         if revision is None:
             known = Version(Group(repo=address.repo, group=address.group), epoch)
@@ -100,7 +103,7 @@ class Memory:
             order = known.order if order is None else order
             group = assemble(wire, address.group, body, order, known.group.tickets, changed)
             known = Version(group, epoch, int(revision), order)
-        version = known._replace(environments=environments or "")
+        version = known._replace(environments=environments or "", gates_stamp=int(stamp))
         return Reading(wire, self.id, version, float(now), {ticket_id: ticket}, {request_id: attempt})
 
 
@@ -109,8 +112,7 @@ class Reading(Archive):
         self, wire: Wire, group_id: str, version: Version, now: float, tickets: Found, attempts: Found
     ) -> None:
         self._wire, self._tickets, self._attempts = wire, tickets, attempts
-        self._environments: list[Environment] | None = None
-        self.group_id, self.version, self.now = group_id, version, now
+        self._group_id, self.version, self.now = group_id, version, now
 
     def ticket(self, ticket_id: str) -> Ticket | None:
         if ticket_id not in self._tickets:
@@ -125,24 +127,22 @@ class Reading(Archive):
         return Attempt.loads(body) if body else None
 
     def environments(self) -> list[Environment]:
-        if self._environments is None:
-            self._environments = [*map(Environment.from_json, json.loads(f"[{self.version.environments}]"))]
-        return self._environments
-
-    @property
-    def environments_used(self) -> str | None:
-        """Return the environments as they were read, if the machine looked at them."""
-        return None if self._environments is None else self.version.environments
+        return _decode_environments(self.version.environments)
 
     def found_no_ticket(self, ticket_id: str) -> bool:
         return ticket_id in self._tickets and self._tickets[ticket_id] is None
 
     def _look_up(self, query: str, key: str) -> str | None:
         with_revision = f"SELECT ({query}), (SELECT revision FROM onelane.groups WHERE id = {{1}})"
-        [[body, revision]] = self._wire.run(with_revision, key, self.group_id)
+        [[body, revision]] = self._wire.run(with_revision, key, self._group_id)
         if int(revision or 0) != self.version.revision:
             raise OvertakenError
         return body or None
+
+
+@functools.lru_cache(64)
+def _decode_environments(bodies: str) -> list[Environment]:
+    return [*map(Environment.from_json, json.loads(f"[{bodies}]"))]
 
 
 def assemble(wire: Wire, name: str, body: str, order: str, known: list[Ticket], changed: str | None) -> Group:

@@ -40,7 +40,8 @@ def prepare(wire: Wire) -> None:
         wire.commit(_MIGRATE, _LOCK, _steps())
         [[version, pid]] = wire.run(_GREETING)
     require_known(wire, int(version))
-    wire.is_direct = int(pid) == wire.announced_pid  # A pooler makes up the pid that it announces.
+    if int(pid) == wire.announced_pid:  # A pooler makes up the pid that it announces.
+        wire.own_the_session()
 
 
 def require_known(wire: Wire, version: int) -> None:

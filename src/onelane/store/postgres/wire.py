@@ -1,7 +1,7 @@
 """One connection, on which nothing waits past a deadline.
 
-Statements go as one message of the simple protocol, with their values quoted by libpq. The server begins only when it
-has the whole message, so a client that freezes or is cut off half-way holds no lock, and a pooler has no state to lose.
+A transaction goes in one write, and the server begins only when it has the values, so a client that freezes or is cut
+off half-way holds no lock. Through a pooler nothing is prepared or set for the session, so it has no state to lose.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import selectors
 import socket
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from psycopg import OperationalError, pq
@@ -19,8 +20,18 @@ from onelane.store.postgres.address import Address
 Rows = list[list[Any]]
 
 # Whatever the database's defaults are: each statement sees the latest commits, and a commit is on disk when it returns.
-BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"
+# Plans are kept for a connection's life, so they must not depend on a table having been small.
+_SETTINGS = ("synchronous_commit = on", "enable_seqscan = off", "plan_cache_mode = force_generic_plan", "jit = off")
+BEGIN = "; ".join(["BEGIN ISOLATION LEVEL READ COMMITTED", *(f"SET LOCAL {setting}" for setting in _SETTINGS)])
+# A prepared call commits on its last five bytes. If a host vanishes just before them, its group is free within 25 s.
+_SESSION_SETTINGS = (
+    "default_transaction_isolation = 'read committed'",
+    "tcp_keepalives_idle = 10",
+    "tcp_keepalives_interval = 5",
+    "tcp_keepalives_count = 3",
+)
 
+_COMMAND_OK, _FATAL_ERROR, _IDLE = pq.ExecStatus.COMMAND_OK, pq.ExecStatus.FATAL_ERROR, pq.TransactionStatus.IDLE
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 # Connection, read-only after a failover, rolled back, out of connections, lock time-out, shut down or cancelled.
 _PASSING = ("08", "25", "40", "53300", "55P03", "57")
@@ -47,31 +58,48 @@ class Wire:
         self._pg = self._connection.pgconn
         self._escape = pq.Escaping(self._pg).escape_literal
         self._descriptor = self._pg.socket
+        self._readable = _Selector()
+        self._readable.register(self._descriptor, selectors.EVENT_READ)
+        self._prepared: set[str] = set()
         self.announced_pid = self._pg.backend_pid
         self.deadline = 0.0
-        self.is_direct = False  # not through a pooler, so that LISTEN works
+        self.is_direct = False
         self.tickets: set[str] = set()  # those whose wake-ups this connection follows
         self.heard: set[str] = set()  # the channels that were notified
         self.asked_at = time.monotonic()  # when it last asked about all of its tickets
 
     def run(self, statements: str, *values: Any) -> Rows:
         """Put the values in place of each `{}`, and return, as text, the rows of the last statement that has any."""
-        message = statements.format(*map(self._literal, values)).encode()
-        try:
-            results = self._exchange(message)
-        except OperationalError as error:
-            raise DroppedError("the connection was lost") from error
-        rows: Rows = []
-        for result in results:
-            if result.status == pq.ExecStatus.FATAL_ERROR:
-                raise self._error(result)
-            if columns := range(result.nfields):
-                cells = ([result.get_value(row, column) for column in columns] for row in range(result.ntuples))
-                rows = [[None if cell is None else cell.decode() for cell in row] for row in cells]
-        return rows
+        result = self._exchange(self._pg.send_query, statements.format(*map(self._literal, values)).encode())
+        if result is None:
+            return []
+        cells = ([result.get_value(row, column) for column in range(result.nfields)] for row in range(result.ntuples))
+        return [[None if cell is None else cell.decode() for cell in row] for row in cells]
 
     def commit(self, statement: str, *values: Any) -> Rows:
-        return self.run(f"{BEGIN}; {statement}; COMMIT", *values)
+        """Run a statement under our settings, and commit it, with the open transaction if there is one."""
+        if not self.is_idle:
+            return self.run(f"{statement}; COMMIT", *values)
+        return self.run(statement if self.is_direct else f"{BEGIN}; {statement}; COMMIT", *values)
+
+    def commit_call(self, function: str, values: Sequence[object]) -> float | None:
+        """Commit a call of one of our functions, and return its number. Prepared, it costs the server much less."""
+        if not (self.is_direct and self.is_idle):
+            [[answer]] = self.commit(f"SELECT onelane.{function}({','.join(['{}'] * len(values))})", *values)
+        else:
+            if function not in self._prepared:
+                numbers = ",".join(f"${number + 1}" for number in range(len(values)))
+                self.run(f"PREPARE {function} AS SELECT onelane.{function}({numbers})")
+                self._prepared.add(function)
+            parameters = [None if value is None else str(value).encode() for value in values]
+            result = self._exchange(self._pg.send_query_prepared, function.encode(), parameters)
+            answer = result and result.get_value(0, 0)
+        return None if answer is None else float(answer)
+
+    def own_the_session(self) -> None:
+        """With no pooler in between, LISTEN works, and settings and prepared statements last."""
+        self.run("; ".join(f"SET {setting}" for setting in (*_SETTINGS, *_SESSION_SETTINGS)))
+        self.is_direct = True
 
     def roll_back(self) -> None:
         if self._pg.transaction_status == pq.TransactionStatus.INTRANS:
@@ -91,7 +119,7 @@ class Wire:
 
     @property
     def is_idle(self) -> bool:
-        return self._pg.transaction_status == pq.TransactionStatus.IDLE
+        return self._pg.transaction_status == _IDLE
 
     def close(self) -> None:
         self._connection.close()
@@ -101,25 +129,32 @@ class Wire:
         if not self._connection.closed:
             socket.close(self._descriptor)
 
-    def _exchange(self, message: bytes) -> list[pq.abc.PGresult]:
-        pg = self._pg
-        results: list[pq.abc.PGresult] = []
-        pg.send_query(message)
-        while pg.flush():
-            self._await(selectors.EVENT_READ | selectors.EVENT_WRITE)
-        while True:
-            while pg.is_busy():
-                self._await(selectors.EVENT_READ)
-            if (result := pg.get_result()) is None:
-                self._collect_notifications()
-                return results
-            results.append(result)
+    def _exchange(self, send: Callable[..., None], *message: object) -> pq.abc.PGresult | None:
+        """Return the last result that has columns."""
+        pg, last = self._pg, None
+        try:
+            send(*message)
+            while pg.flush():
+                with _Selector() as either:
+                    either.register(self._descriptor, selectors.EVENT_READ | selectors.EVENT_WRITE)
+                    self._await(either)
+            while True:
+                while pg.is_busy():
+                    self._await(self._readable)
+                if (result := pg.get_result()) is None:
+                    break
+                if result.status != _COMMAND_OK and not (last and last.status == _FATAL_ERROR):
+                    last = result
+        except OperationalError as error:
+            raise DroppedError("the connection was lost") from error
+        self._collect_notifications()
+        if last and last.status == _FATAL_ERROR:
+            raise self._error(last)
+        return last
 
-    def _await(self, events: int) -> None:
-        with _Selector() as selector:
-            selector.register(self._descriptor, events)
-            if not selector.select(self.deadline - time.monotonic()):
-                raise self.address.unavailable("it did not answer in time")
+    def _await(self, selector: selectors.BaseSelector) -> None:
+        if not selector.select(self.deadline - time.monotonic()):
+            raise self.address.unavailable("it did not answer in time")
         self._pg.consume_input()
 
     def _collect_notifications(self) -> None:
