@@ -218,6 +218,15 @@ class TestUpkeep:
         assert join(store, generation=5, request_id="lost").cause == "unsettled"
         assert join(store, generation=5, request_id="done").fence > lost.fence
 
+    def test_unsettled_requests_are_listed_until_they_are_settled(self, store):
+        finish(store, join(store, request_id="done"))
+        lost = finish(store, join(store, request_id="lost"), "unknown")
+        blog = finish(store, join(store, repo="acme/blog", request_id="lost"), "cancelled")
+        join(store, request_id="live")
+        assert (store.unsettled(), store.unsettled(REPO.upper())) == ([lost, blog], [lost])
+        store.apply(commands.Resolve(repo=REPO, group=GROUP, ticket=lost.id, actor="operator", outcome="failed"))
+        assert store.unsettled() == [blog]
+
     def test_environments(self, store, connect):
         staging, blog = Environment(repo=REPO, name="staging"), Environment(repo="acme/blog", name="prod")
         prod = Environment(repo=REPO, name="PROD", reviewers=["reviewer"], wait=5, branches=["main"])

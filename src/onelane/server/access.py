@@ -119,6 +119,10 @@ class Access:
         parts = [self._database.history(query.replace(repo=each)) for each in self._repos(query.repo)]
         return query.select([ticket for part in parts for ticket in part])
 
+    def unsettled(self, repo: str | None) -> list[Ticket]:
+        found = [ticket for each in self._repos(repo) for ticket in self._database.unsettled(each)]
+        return sorted(found, key=lambda ticket: ticket.created_at)
+
     def prune(self, older_than: float, repo: str | None, *, forget_requests: bool) -> int:
         self.require_role(OPERATE, "pruning")
         prune = self._database.prune

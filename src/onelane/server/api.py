@@ -129,6 +129,12 @@ def ticket(access: Authorized, ticket_id: str) -> Response:
     return JSONResponse(access.ticket(ticket_id).to_json())
 
 
+@router.get("/unsettled", tags=["Reads"], response_model=_list_of(reply_model(Ticket)))
+def unsettled(access: Authorized, repo: Name | None = None) -> Response:
+    """The ended tickets whose request id nobody has settled, oldest first."""
+    return JSONResponse([ticket.to_json() for ticket in access.unsettled(repo)])
+
+
 @router.get("/environments", tags=["Settings"], response_model=_list_of(reply_model(Environment)))
 def environments(access: Authorized, repo: Name | None = None) -> Response:
     """The environments, with their protection rules."""

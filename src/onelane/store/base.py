@@ -138,6 +138,10 @@ class Store(ABC):
         """Return tickets in the order in which they joined."""
 
     @abstractmethod
+    def unsettled(self, repo: str | None = None) -> list[Ticket]:
+        """Return the ended tickets whose request id nobody has settled, oldest first."""
+
+    @abstractmethod
     def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
         """Remove the tickets that ended more than so many seconds ago, and return their number.
 

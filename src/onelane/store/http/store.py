@@ -48,6 +48,9 @@ class HttpStore(Store):
     def history(self, query: HistoryQuery) -> list[Ticket]:
         return [*map(Ticket.from_json, self._call("GET", "tickets", **query.to_json()))]
 
+    def unsettled(self, repo: str | None = None) -> list[Ticket]:
+        return [*map(Ticket.from_json, self._call("GET", "unsettled", repo=repo))]
+
     def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
         body = json.dumps({"older_than": older_than, "repo": repo, "forget_requests": forget_requests})
         return int(self._call("POST", "prune", body, timeout=_PRUNE_TIMEOUT)["removed"])

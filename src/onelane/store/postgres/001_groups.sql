@@ -50,6 +50,7 @@ CREATE TABLE onelane.attempts (
     body text NOT NULL,
     PRIMARY KEY (group_id, request_id)
 );
+CREATE INDEX unsettled_attempts ON onelane.attempts (ticket) WHERE state = 'unsettled';
 
 CREATE TABLE onelane.environments (
     id uuid PRIMARY KEY,

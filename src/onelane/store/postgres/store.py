@@ -95,6 +95,13 @@ class PostgresStore(Database):
         )
         return query.select(rows.decode_tickets(found))
 
+    def unsettled(self, repo: str | None = None) -> list[Ticket]:
+        where, values = _where({**self._in_groups(repo, None), "state = {}": UNSETTLED})
+        query = (
+            f"SELECT body FROM onelane.history WHERE id = ANY(ARRAY(SELECT ticket FROM onelane.attempts WHERE {where}))"
+        )
+        return sorted(rows.decode_tickets(self._bodies(query, *values)), key=lambda ticket: ticket.created_at)
+
     def _in_groups(self, repo: str | None, name: str | None) -> dict[str, Any]:
         """Name the groups by id. Given a subquery, the planner would search all of history for a rare one."""
         if repo is None and name is None:

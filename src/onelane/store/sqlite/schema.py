@@ -52,6 +52,7 @@ MIGRATIONS = [
         body TEXT NOT NULL,
         PRIMARY KEY (group_id, request_id)
     ) WITHOUT ROWID;
+    CREATE INDEX unsettled_attempts ON attempts (ticket) WHERE state = 'unsettled';
 
     CREATE TABLE environments (
         repo TEXT NOT NULL,

@@ -11,6 +11,7 @@ from onelane.groups import commands, machine
 from onelane.groups.environment import Environment
 from onelane.groups.group import UNSETTLED, Group
 from onelane.groups.limits import validate
+from onelane.groups.ticket import Ticket
 from onelane.store import rows
 from onelane.store.base import Channel, Database, HistoryQuery, Listener, Snapshot, Token
 from onelane.store.sqlite.connection import Connection
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeVar
 
-    from onelane.groups.ticket import Addressed, Ticket
+    from onelane.groups.ticket import Addressed
 
     Value = TypeVar("Value")
 
@@ -148,6 +149,15 @@ class SqliteStore(Database):
             return rows.decode_tickets(body for (body,) in (*ended, *live))
 
         return query.select(self._connection.read(read))
+
+    def unsettled(self, repo: str | None = None) -> list[Ticket]:
+        where, values = _group_filter(repo, None)
+        return self._read(
+            Ticket.loads,
+            "SELECT h.body FROM attempts a CROSS JOIN history h ON h.id = a.ticket"
+            f" CROSS JOIN groups g ON g.id = a.group_id WHERE a.state = '{UNSETTLED}' AND {where} ORDER BY h.created_at",
+            *values,
+        )
 
     def prune(self, older_than: float, repo: str | None = None, *, forget_requests: bool = False) -> int:
         where, values = _group_filter(repo, None)
