@@ -63,6 +63,15 @@ def test_passes_an_equal_or_higher_token_and_refuses_a_lower_one():
     assert "been here with 10" in results[-1].stderr
 
 
+def test_a_mistyped_token_from_the_future_is_named_as_the_cause():
+    real = int(onelane("run", "-g", "deploy", "--", "printenv", "ONELANE_FENCE").stdout)
+    fence(real)
+    assert "start again" in fence(real - 1).stderr
+    fence(real + 10**15)
+    refused = fence(real)
+    assert (refused.returncode, "mistyped, remove the fence" in refused.stderr) == (112, True)
+
+
 def test_a_deployer_that_wakes_up_late_is_refused():
     late = onelane("run", "-g", "deploy", "--", "printenv", "ONELANE_FENCE").stdout.strip()
     assert onelane("run", "-g", "deploy", "--", "onelane", "fence", "f", "--", "true").returncode == 0
@@ -183,6 +192,12 @@ def test_a_token_that_cannot_be_recorded_runs_nothing():
         ("f --token -1 -- true", "from 0 to"),
         ("f --token 1", "required"),
         ("f --token 1 --", "required"),
+        ("--token 5 -- echo true", "FILE is missing"),
+        ("--token 5 -- ./install.sh", "FILE is missing"),
+        ("--token 5 echo true", "after --"),
+        ("--token 5 env echo -- true", "only FILE goes before --"),
+        ("f --tokn 5 -- true", "'--tokn' is no option"),
+        (f"f --token {2**53} -- true", "from 0 to"),
         (". --token 1 -- true", "not a regular file"),
         ("pipe --token 1 -- true", "not a regular file"),
         ("no/folder --token 1 -- true", "No such file"),

@@ -12,25 +12,38 @@ import os
 from onelane.cli import options
 from onelane.errors import InputError
 from onelane.fence.rule import OldTokenError, Pass
-from onelane.groups.ticket import DEFAULT_GRACE
+from onelane.groups.ticket import DEFAULT_GRACE, STALE
 from onelane.text import say
 
 EXAMPLE = """
 onelane run -g deploy -- sh -c 'ssh web1 onelane fence /srv/shop.fence --token "$ONELANE_FENCE" -- ./install.sh'
 """
 
-_OLD_TOKEN = 112
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "onelane fence FILE [options] -- COMMAND..."
     add = parser.add_argument
-    add("file", metavar="FILE", help="on a local disk; it is created on first use")
-    add("command", nargs=argparse.PARSER, help=argparse.SUPPRESS)  # Unlike REMAINDER, it lets options follow FILE.
+    add("file", nargs="?", metavar="FILE", help="on a local disk; it is created on first use")
+    add("command", nargs="*", help=argparse.SUPPRESS)
     add("--token", type=options.whole_number, metavar="N", help="the holder's token (default: $ONELANE_FENCE)")
     add("-g", "--group", help="the token's group, which FILE then keeps to (default: $ONELANE_GROUP)")
     grace = "from SIGINT to SIGKILL, when the command is interrupted (default: 10s)"
     add("--grace", type=options.duration, default=DEFAULT_GRACE, metavar="TIME", help=grace)
+
+
+def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """Insist on `--`. Without it, a forgotten FILE would make a new fence of the command's first word."""
+    dashes = words.index("--") if "--" in words else len(words)
+    arguments, strays = parser.parse_known_args(words[:dashes])
+    strays = [*arguments.command, *strays]
+    arguments.command = words[dashes + 1 :]
+    if not arguments.command:
+        raise InputError(f"a command is required, after --: {parser.usage}")
+    if strays:
+        parser.error(f"{strays[0]!r} is no option, and only FILE goes before --")
+    if not arguments.file:
+        raise InputError(f"FILE is missing; it goes before --: {parser.usage}")
+    return arguments
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -38,14 +51,15 @@ def main(arguments: argparse.Namespace) -> int:
     from onelane.fence import file
     from onelane.fence.command import announce_wait, run_locked
 
-    argv = arguments.command[1:] if arguments.command[0] == "--" else arguments.command
     offered = _offered(arguments)
     try:
         lock = file.enter(arguments.file, offered, lambda: announce_wait(arguments.file))
     except OldTokenError as error:
+        from onelane.client.news import EXIT_STATUSES
+
         say(str(error))
-        return _OLD_TOKEN
-    return run_locked(argv, {"ONELANE_FENCE": str(offered.token)}, lock, arguments.grace)
+        return EXIT_STATUSES[STALE]
+    return run_locked(arguments.command, {"ONELANE_FENCE": str(offered.token)}, lock, arguments.grace)
 
 
 def _offered(arguments: argparse.Namespace) -> Pass:

@@ -1,6 +1,7 @@
 """Find the command's module, parse its arguments, and turn errors into one line and an exit status.
 
 A command's module has a docstring (its help), `EXAMPLE`, `configure(parser)` and `main(arguments) -> int`.
+Where argparse cannot read its words alone, it also has `parse(parser, words)`.
 Only the module that was asked for is imported: start-up is most of what `onelane run` costs.
 """
 
@@ -108,8 +109,11 @@ def dispatch(argv: list[str]) -> int:
         if name in ("-h", "--help", "--version"):
             print(f"onelane {__version__}" if name == "--version" else _overview())
             return 0
+        if name.startswith("-") and (meant := next((word for word in argv if word in SUMMARIES), None)):
+            option, name = name.partition("=")[0], meant  # The value may hold a password.
+            raise InputError(f"options go after the command: onelane {name} {option} ...")
         module, parser = load(name)
-        status: int = module.main(parser.parse_args(argv[1:]))
+        status: int = module.main(getattr(module, "parse", Parser.parse_args)(parser, argv[1:]))
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -118,8 +122,10 @@ def dispatch(argv: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit.
         return 141
     except (OnelaneError, OSError) as error:
+        from onelane.client.news import EXIT_FAILED
+
         say(str(error))
-        return 125 if name in _WRAPPERS else 2
+        return EXIT_FAILED if name in _WRAPPERS else 2
 
 
 def _reopen_closed_streams() -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from typing import NamedTuple
 
 from onelane.errors import ConflictError, InputError, OnelaneError
 
-TOKEN_MAX = 2**63 - 1
+TOKEN_MAX = 2**53 - 1  # A token is at least the time of its start in microseconds, which reaches this in 2255.
+_CLOCK_SKEW_SECONDS = 86400
 _GROUP_MAX = 400
 
 
@@ -40,6 +42,13 @@ def admit(fence: str, highest: Pass, offered: Pass) -> Pass:
         holder = f"group '{group}'" if group else "the group"
         raise OldTokenError(
             f"the fence {fence} refuses token {offered.token}: a later holder of {holder} has been here with "
-            f"{highest.token}; for a new token, start again with 'onelane run'"
+            f"{highest.token}; {_cure(highest.token)}"
         )
     return Pass(offered.token, group)
+
+
+def _cure(highest: int) -> str:
+    """The clock only chooses the advice. A target whose own is wrong must still pass every real token."""
+    if highest / 1_000_000 > time.time() + _CLOCK_SKEW_SECONDS:
+        return "that token lies in the future, so if it was mistyped, remove the fence once no earlier holder can act"
+    return "for a new token, start again with 'onelane run'"
