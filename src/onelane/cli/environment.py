@@ -6,12 +6,13 @@ added, so that only --clear groups can leave one ungated."""
 from __future__ import annotations
 
 import argparse
+from functools import partial
 
 from onelane import settings
 from onelane.cli import options, tickets
 from onelane.client import origin
 from onelane.durations import format_duration
-from onelane.errors import InputError, NotFoundError
+from onelane.errors import ConflictError, InputError, NotFoundError
 from onelane.groups.environment import Environment
 from onelane.store.base import Store
 from onelane.text import printable, say, suggestion
@@ -22,6 +23,7 @@ onelane environment show
 """
 _LISTS = ("reviewers", "branches", "tags", "groups")
 _RULES = (*_LISTS, "prevent_self_review", "wait", "approval_expiry")
+_REF_PREFIXES = {"branch": "refs/heads/", "tag": "refs/tags/"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +37,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--self-review", dest="prevent_self_review", action="store_const", const=False, help="allow that (the default)")
     add("--wait", type=options.duration, metavar="TIME", help="a wait timer")
     add("--expire", dest="approval_expiry", type=options.duration, metavar="TIME", help="an unanswered approval (30d)")
-    add("--branch", dest="branches", action="append", metavar="PATTERN", help="a branch that may deploy; repeatable")
-    add("--tag", dest="tags", action="append", metavar="PATTERN", help="a tag that may deploy; repeatable")
+    for kind, rule in (("branch", "branches"), ("tag", "tags")):
+        what = f"a {kind} that may deploy; repeatable"
+        add(f"--{kind}", dest=rule, type=partial(_pattern, kind), action="append", metavar="PATTERN", help=what)
     add("-g", "--group", dest="groups", action="append", metavar="GROUP", help="gate every ticket of it; repeatable")
     add("--clear", action="append", default=[], choices=_LISTS, help="empty a list")
+
+
+def _pattern(kind: str, text: str) -> str:
+    """A gate matches short names, so the long form that --ref takes would match nothing."""
+    for other, prefix in _REF_PREFIXES.items():
+        if other != kind and text.startswith(prefix):
+            raise argparse.ArgumentTypeError(f"{text!r} is a {other}; use --{other}")
+    return text.removeprefix(_REF_PREFIXES[kind])
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -54,30 +65,53 @@ def main(arguments: argparse.Namespace) -> int:
     with options.open_store(arguments) as store:
         if arguments.action == "show":
             _show(_find(store, settings.configured_repo(arguments.repo), arguments.name), as_json=arguments.json)
-            return 0
-        repo = origin.resolve_repo(store, arguments.repo)
-        if arguments.action == "delete":
-            store.delete_environment(repo, _find(store, repo, arguments.name)[0].name)
-            say(f"environment '{arguments.name}' in {repo} is deleted")
-            return 0
-        for group in arguments.groups or ():
-            origin.resolve_repo(store, arguments.repo, group)  # A gate bound in the wrong repo would guard nothing.
-            if not store.repos_with(group):
-                say(f"group '{group}' has never been used; if that is a typing mistake, the real one is not gated")
-        existing = [each for each in store.environments(repo) if each.name.casefold() == arguments.name.casefold()]
-        environment = existing[0] if existing else Environment(repo=repo, name=arguments.name)
-        if arguments.groups and "groups" not in arguments.clear:
-            rules["groups"] = [*dict.fromkeys([*environment.groups, *arguments.groups])]
-        environment = environment.replace(**rules)
-        store.put_environment(environment)
-    _show([environment], as_json=arguments.json)
+        elif arguments.action == "delete":
+            _delete(store, origin.resolve_repo(store, arguments.repo), arguments.name)
+        else:
+            _set(store, arguments, rules)
     return 0
+
+
+def _set(store: Store, arguments: argparse.Namespace, rules: dict[str, object]) -> None:
+    repo = origin.resolve_repo(store, arguments.repo)
+    for group in arguments.groups or ():
+        origin.resolve_repo(store, arguments.repo, group)  # A gate bound in the wrong repo would guard nothing.
+        if not store.repos_with(group):
+            say(f"group '{group}' has never been used; if that is a typing mistake, the real one is not gated")
+    before = next(iter(_named(store.environments(repo), arguments.name)), Environment(repo=repo, name=arguments.name))
+    if arguments.groups and "groups" not in arguments.clear:
+        rules = rules | {"groups": [*dict.fromkeys([*before.groups, *arguments.groups])]}
+    wanted = before.replace(**rules)
+    store.put_environment(wanted)
+    stored = _named(store.environments(repo), wanted.name)  # Nothing locks it between the read and the write.
+    _show(stored, as_json=arguments.json)
+    if stored != [wanted]:
+        raise ConflictError(f"somebody else changed environment '{wanted.name}' at the same time; set it again")
+    if not wanted.groups:
+        say(f"'{wanted.name}' gates only the commands and jobs that name it; to gate a whole group, add --group GROUP")
+    if wanted.prevent_self_review and len(wanted.reviewers) == 1:
+        say(f"nobody can approve the tickets of {wanted.reviewers[0]}, the only reviewer")
+
+
+def _delete(store: Store, repo: str, name: str) -> None:
+    environment = _find(store, repo, name)[0]
+    store.delete_environment(repo, environment.name)
+    say(f"environment '{environment.name}' in {repo} is deleted")
+    remaining = store.environments(repo)
+    for group in environment.groups:
+        if not any(each.binds(group) for each in remaining):
+            say(f"group '{group}' is no longer gated")
+
+
+def _named(environments: list[Environment], name: str) -> list[Environment]:
+    return [each for each in environments if each.name.casefold() == name.casefold()]
 
 
 def _find(store: Store, repo: str | None, name: str | None) -> list[Environment]:
     environments = store.environments(repo)
-    found = [each for each in environments if name is None or each.name.casefold() == name.casefold()]
-    if name is not None and not found:
+    if name is None:
+        return environments
+    if not (found := _named(environments, name)):
         hint = suggestion(name, [each.name for each in environments]) or "; see 'onelane environment show'"
         raise NotFoundError(f"no environment '{name}'{f' in {repo}' if repo else ''}{hint}")
     return found

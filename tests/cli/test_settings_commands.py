@@ -1,0 +1,62 @@
+"""`environment` and `prune`."""
+
+import json
+
+import pytest
+
+from onelane.cli.main import dispatch
+from onelane.store.sqlite.store import SqliteStore
+from tests.support import onelane
+from tests.support.runs import tickets
+
+
+@pytest.mark.parametrize("age", ["30", "0.001", "6m", "6M"])
+def test_prune_refuses_an_age_that_could_be_misread(age):
+    onelane("run", "-g", "a", "true")
+    done = onelane("prune", "--older-than", age)
+    assert (done.returncode, "30d" in done.stderr, len(tickets())) == (2, True, 1)
+
+
+def test_prune_takes_an_age_with_a_unit():
+    onelane("run", "-g", "a", "true")
+    assert "removed 0 tickets" in onelane("prune", "--older-than", "1h30m").stderr
+    assert "removed 1 ticket " in onelane("prune", "--older-than", "1ms").stderr
+
+
+def test_a_gate_takes_the_long_form_of_a_ref():
+    refs = "--branch", "refs/heads/main", "--branch", "refs/pull/*/merge", "--tag", "refs/tags/v*"
+    (stored,) = json.loads(onelane("environment", "set", "p", *refs, "-g", "a", "--json").stdout)
+    assert (stored["branches"], stored["tags"]) == (["main", "refs/pull/*/merge"], ["v*"])
+    for ref, status in (("refs/heads/main", 0), ("refs/tags/v1", 0), ("refs/tags/main", 113)):
+        assert onelane("run", "-g", "a", "--ref", ref, "true").returncode == status
+
+
+@pytest.mark.parametrize(
+    ("option", "ref", "cure"), [("--branch", "refs/tags/v1", "--tag"), ("--tag", "refs/heads/a", "--branch")]
+)
+def test_a_gate_refuses_the_other_kind_of_ref(option, ref, cure):
+    done = onelane("environment", "set", "p", option, ref)
+    assert (done.returncode, f"use {cure}" in done.stderr) == (2, True)
+
+
+def test_a_gate_says_what_it_leaves_open():
+    onelane("run", "-g", "a", "true")
+    assert "add --group" in onelane("environment", "set", "p", "--reviewer", "ann").stderr
+    assert onelane("environment", "set", "p", "-g", "a").stderr == ""
+    assert "nobody can approve the tickets of ann" in onelane("environment", "set", "p", "--no-self-review").stderr
+    onelane("environment", "set", "q", "-g", "A")
+    assert "gated" not in onelane("environment", "delete", "q").stderr
+    assert "group 'a' is no longer gated" in onelane("environment", "delete", "p").stderr
+
+
+def test_set_shows_what_is_stored_when_another_writer_came_between(monkeypatch, capsys):
+    put = SqliteStore.put_environment
+
+    def put_and_be_overwritten(store, environment):
+        put(store, environment)
+        put(store, environment.replace(reviewers=["bob"]))
+
+    monkeypatch.setattr(SqliteStore, "put_environment", put_and_be_overwritten)
+    assert dispatch(["environment", "set", "p", "--reviewer", "ann"]) == 2
+    shown = capsys.readouterr()
+    assert ("bob" in shown.out, "ann" in shown.out, "set it again" in shown.err) == (True, False, True)
