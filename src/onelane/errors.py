@@ -33,5 +33,5 @@ class MissingExtraError(OnelaneError):
     """An optional dependency is not installed."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        install = f"pip install '.[{extra}]' in a clone, or install 'onelane[{extra}] @ git+URL'"
+        install = f"pip install '.[{extra}]' in a clone, or pipx install --force 'onelane[{extra}] @ git+URL'"
         super().__init__(f"{feature} needs the '{extra}' extra: run {install}")
