@@ -97,8 +97,17 @@ DISPATCH = on(
 
 def test_inputs_keep_their_types_and_the_payload_has_text():
     happened = event("workflow_dispatch", inputs={"DRY": "true"})
-    assert happened.inputs(DISPATCH) == {"dry": True, "n": 2, "to": "a"}
-    assert happened.github(DISPATCH, 1)["event"]["inputs"] == {"dry": "true", "n": "2", "to": "a"}
+    assert happened.inputs(DISPATCH) == {"dry": True, "n": 2, "to": ""}
+    assert happened.github(DISPATCH, 1)["event"]["inputs"] == {"dry": "true", "n": "2", "to": ""}
+
+
+def test_only_a_prediction_takes_the_first_option_of_a_required_choice():
+    workflow = on("{workflow_dispatch: {inputs: {to: {type: choice, options: [live, test], required: true}}}}")
+    happened = event("workflow_dispatch")
+    with pytest.raises(InputError, match="give --input to=VALUE, one of live, test"):
+        happened.inputs(workflow)
+    happened.partial = True
+    assert happened.inputs(workflow) == {"to": "live"}
 
 
 @pytest.mark.parametrize(

@@ -84,10 +84,11 @@ class Event:
                 value = declared.default.raw
                 if declared.default.is_dynamic and self.name == "workflow_call":
                     value = unknown(f"inputs.{name.lower()}") if self.partial else None
-            elif declared.type == "choice" and declared.options:
-                value = declared.options[0]
+            elif declared.type == "choice" and declared.options and self.partial:
+                value = declared.options[0]  # GitHub's form shows it as chosen. Its API chooses nothing.
             elif declared.required and not self.partial:
-                raise InputError(f"{workflow.file} requires the input '{name}': give --input {name}=VALUE")
+                among = f", one of {', '.join(declared.options)}" if declared.options else ""
+                raise InputError(f"{workflow.file} requires the input '{name}': give --input {name}=VALUE{among}")
             else:
                 value = unknown(f"inputs.{name.lower()}") if declared.required else None
             inputs[name] = declared.convert(value)
