@@ -3,13 +3,16 @@
 import signal
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from onelane.groups.commands import Cancel, Finish, Hold, Join, Poll, Resume, Review
 from onelane.groups.environment import Environment
 from onelane.groups.ticket import new_ticket_id
+from onelane.store.base import HistoryQuery
 from onelane.store.http.store import HttpStore
 from tests.support import postgres, until
 from tests.support.server import Server
@@ -115,6 +118,26 @@ def test_a_local_command_on_the_same_file_wakes_a_remote_waiter(server, where):
         waiting = pool.submit(server.request, "GET", wait_path(seen, 30), secret)
         until(lambda: long_polls(server))
         local.stdin.close()
+        assert waiting.result().body == {"news": True}
+    assert store.apply(Poll(**where, ticket=seen.ticket.id)).ticket.state == "running"
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["a holder", "a holder and a waiter"])
+def test_the_death_of_local_clients_wakes_the_remote_waiter_behind_them(server, where, count):
+    secret = server.token()
+    store = HttpStore(server.url, secret)
+    code = "import onelane, sys\nwith onelane.group('deploy', store=sys.argv[1], repo=sys.argv[2]): input()"
+    command = [sys.executable, "-c", code, server.location, where["repo"]]
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        clients = [stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE)) for _ in range(count)]
+        until(lambda: len(store.history(HistoryQuery(**where))) == count)
+        seen = join(store, where)
+        waiting = pool.submit(server.request, "GET", wait_path(seen, 30), secret)
+        until(lambda: long_polls(server) or waiting.done())
+        assert not waiting.done()
+        for client in clients:
+            client.kill()
+        stack.close()
         assert waiting.result().body == {"news": True}
     assert store.apply(Poll(**where, ticket=seen.ticket.id)).ticket.state == "running"
 

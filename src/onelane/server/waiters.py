@@ -2,15 +2,22 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from onelane.groups.excerpt import find
+from onelane.groups.group import Group
+from onelane.groups.obstacle import obstacle as obstacle_of
 from onelane.groups.ticket import Ticket
 from onelane.store.base import Database
 from onelane.store.news import has_news
+from onelane.store.sqlite.store import SqliteStore
+
+_LOCAL_LOOK_SECONDS = 0.1
 
 
 class Waiters:
@@ -60,12 +67,16 @@ class Waiters:
             if not self._waiting[ticket.id]:
                 del self._waiting[ticket.id]
 
+    def _is_dead(self, ticket: Ticket) -> bool:
+        return isinstance(self._database, SqliteStore) and self._database.sidecar.is_dead(ticket)
+
     async def wait(
         self, request: Request, own_ticket: Callable[[], Ticket], changes: int, obstacle: str | None, timeout: float
     ) -> bool:
         """Say whether the ticket has news. It changes nothing: only the client's own poll may start a ticket."""
         bell = asyncio.Event()
         ticket: Ticket | None = None
+        local: list[Ticket] = []
         time_is_up = asyncio.create_task(_until_hang_up(request, timeout))
         time_is_up.add_done_callback(lambda _: bell.set())
 
@@ -77,11 +88,15 @@ class Waiters:
                 return True
             if not ticket.live:
                 return len(ticket.changes) != changes
-            return has_news(self._database.group(ticket), ticket.id, changes, obstacle)
+            group = self._database.group(ticket)
+            local[:] = _local_tickets_ahead(group, ticket.id)
+            return has_news(group, ticket.id, changes, obstacle) or any(map(self._is_dead, local))
 
         try:
             while not await run_in_threadpool(look):
-                await bell.wait()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LOCAL_LOOK_SECONDS if local else None):
+                        await bell.wait()
                 bell.clear()
                 if time_is_up.done():
                     return False
@@ -90,6 +105,14 @@ class Waiters:
             time_is_up.cancel()
             if ticket:
                 self._unsubscribe(ticket, bell)
+
+
+def _local_tickets_ahead(group: Group, ticket_id: str) -> list[Ticket]:
+    """Return those just ahead that use the store's file directly. They have no lease, and die without a wake-up."""
+    local = {each.id: each for each in group.tickets if each.process}
+    ticket = find(group, ticket_id) if local else None
+    in_the_way = ticket and obstacle_of(group, ticket, time.time())
+    return [local[each] for each in in_the_way.behind if each in local] if in_the_way else []
 
 
 async def _until_hang_up(request: Request, timeout: float) -> None:
