@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onelane.errors import InputError
+from onelane.groups.limits import RANGES
 from onelane.repository.git import Git
 from onelane.repository.load import find_root, load_commit, load_folder, read_file, relative_path
 from onelane.runner.plan import Subject
@@ -84,7 +85,8 @@ def find_subject(trigger: Trigger) -> Subject:
         else:
             project, workflow = _from_commit(trigger, git, commit, path)
         event = _event(trigger, project, git, ref, commit)
-        committed_at = min(int(git.text("rev-list", "-1", "--timestamp", commit, "--").split()[0]), 2**35)
+        timestamp = int(git.text("rev-list", "-1", "--timestamp", commit, "--").split()[0])
+        committed_at = min(timestamp, int(RANGES["committed_at"][1]))
         return Subject(project, workflow, event, git.folder if is_bare else root, git, committed_at)
 
     subject = subject_at(commit)
