@@ -45,7 +45,7 @@ def api_calls(repo, ticket):
         ("GET", "/v1/tickets/{ticket_id}"): ("read", {}, None),
         ("GET", "/v1/tickets"): ("read", where, None),
         ("GET", "/v1/groups"): ("read", where, None),
-        ("GET", "/v1/unsettled"): ("read", {"repo": REPO}, None),
+        ("GET", "/v1/unsettled"): ("read", {"repo": repo}, None),
         ("GET", "/v1/repos"): ("read", {"group": "deploy"}, None),
         ("GET", "/v1/whoami"): ("read", {}, None),
         ("GET", "/v1/environments"): ("read", {"repo": repo}, None),

@@ -5,6 +5,7 @@ import argparse
 from onelane import settings
 from onelane.cli import options, tickets
 from onelane.durations import format_duration
+from onelane.errors import InputError
 from onelane.groups.commands import Hold
 from onelane.text import say
 
@@ -19,6 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.seconds == 0:
+        raise InputError("--for 0 would hold nothing; leave it out to hold until 'onelane resume'")
     with options.open_store(arguments) as store:
         command = Hold(
             **tickets.group_address(store, arguments),
@@ -28,6 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
             create=arguments.create,
         )
         store.apply(command)
-    period = "until 'onelane resume'" if command.seconds is None else f"for {format_duration(command.seconds)}"
-    say(f"group '{command.group}' in {command.repo} is on hold {period}")
+        holds = [hold for group in store.snapshot(command.repo, command.group).groups for hold in group.holds]
+    period = "until 'onelane resume'" if command.seconds is None else f"for the next {format_duration(command.seconds)}"
+    others = "".join(f"; also held by {hold.by}: {hold.reason}" for hold in holds if hold.reason != command.reason)
+    say(f"group '{command.group}' in {command.repo} is on hold {period}{others}")
     return 0

@@ -37,6 +37,6 @@ def main(arguments: argparse.Namespace) -> int:
         print(printable(f"group '{group.group}' in {group.repo} has no mark"))
     else:
         kind = " (from git)" if group.mark_kind == "git" else ""
-        rolled_back = "; it was rolled back, so only higher generations start" if group.rolled_back else ""
+        rolled_back = "; after a rollback, only higher generations start" if group.rolled_back else ""
         print(printable(f"group '{group.group}' in {group.repo} has the mark {group.mark}{kind}{rolled_back}"))
     return 0

@@ -18,11 +18,17 @@ def main(arguments: argparse.Namespace) -> int:
     with options.open_existing_store(arguments) as store:
         address = tickets.group_address(store, arguments)
         group = next(iter(store.snapshot(address["repo"], address["group"]).groups), None)
-        hold = group.hold if group else None
-        store.apply(Resume(**address, actor=settings.os_user(), by=hold.by if hold else ""))
+        holds, actor = group.holds if group else [], store.own_actor() or settings.os_user()
+        # Somebody who ends their own freeze may not know of another's.
+        owner = actor if any(hold.by == actor for hold in holds) else holds[0].by if holds else ""
+        store.apply(Resume(**address, actor=actor, by=owner))
     name = f"group '{address['group']}' in {address['repo']}"
-    if group and group.failure and group.failure != hold:
-        say(f"that hold is lifted, but {name} stays on hold: {group.failure.reason}; resume again to lift this too")
+    lifted = "; ".join(hold.reason for hold in holds if hold.by == owner)
+    if staying := next((hold for hold in holds if hold.by != owner), None):
+        say(
+            f"one hold is lifted ({lifted}), but {name} stays on hold (by {staying.by}): {staying.reason}; "
+            "resume again to lift this too"
+        )
     else:
-        say(f"{name} is no longer on hold ({hold.reason})" if hold else f"{name} was not on hold")
+        say(f"{name} is no longer on hold ({lifted})" if holds else f"{name} was not on hold")
     return 0

@@ -60,6 +60,8 @@ def _request_objection(draft: Draft, ticket: Ticket) -> Ending | None:
     if attempt.state == SUCCEEDED:
         since = ", and other work has started since" if attempt.fence < draft.group.release_fence else ""
         reason = f"{request} already succeeded (ticket {attempt.ticket}){since}"
+        if None not in (attempt.generation, ticket.generation) and attempt.generation != ticket.generation:
+            reason += f"; that was generation {attempt.generation}, so if {ticket.generation} is new, give it a new id"
         return Ending(DUPLICATE, "duplicate", reason, attempt.ticket)
     if attempt.state == UNSETTLED and not ticket.can_verify:
         advice = how_to_settle(attempt.ticket)

@@ -119,7 +119,7 @@ def _turned_away(
         )
     capacity = GITHUB_QUEUE_MAX if ticket.queue == "max" else ticket.queue
     if isinstance(capacity, int) and len(waiters) >= capacity and not ticket.urgent:
-        reason = f"the queue is full: {len(waiters)} wait already, behind ticket {blocker}"
+        reason = f"the queue is full: it has {len(waiters)} waiting, behind ticket {blocker}"
         return Ending(CANCELLED, "queue-full", reason, blocker)
     return None
 

@@ -79,7 +79,7 @@ class Hold(Addressed):
 
 
 class Resume(Addressed):
-    """Lift the hold. Give `by`, who or what placed it, so that a repeated call does not lift one beneath it too."""
+    """Lift the holds that `by` placed, or else the first one's owner. With `by`, a repeated call lifts no more."""
 
     actor: str
     by: str | None = None

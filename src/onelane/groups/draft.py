@@ -85,6 +85,7 @@ class Draft:
             ticket=ticket.id,
             fence=earlier.fence if earlier else ticket.fence,
             at=self.now,
+            generation=earlier.generation if earlier else ticket.generation,
             resolved_by=resolved_by,
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onelane.errors import ConflictError
+from onelane.groups import holds
 from onelane.groups.commands import Finish, Stop
 from onelane.groups.draft import Draft
 from onelane.groups.group import Freeze
@@ -35,9 +36,7 @@ def end(draft: Draft, ticket: Ticket, ending: Ending) -> Ticket:
         draft.update(previous=ticket.state)
         if ticket.hold_on_failure and ticket.state not in (SUCCEEDED, DUPLICATE):
             reason = f"ticket {ticket.id} ended {ticket.state}, with --hold-on-failure"
-            failure = Freeze(reason=reason, by=ticket.id, at=draft.now)
-            hold = draft.group.hold if draft.group.hold != draft.group.failure else None
-            draft.log("held", reason, ticket.id, hold=hold or failure, failure=failure)
+            holds.place(draft, Freeze(reason=reason, by=ticket.id, at=draft.now, after_failure=True), reason)
     return ticket
 
 

@@ -32,6 +32,11 @@ def _may_approve(gate: Environment, actor: str, ticket: Ticket) -> bool:
     return gate.is_reviewer(actor) and not (gate.prevent_self_review and actor.casefold() == ticket.actor.casefold())
 
 
+def _approvers(gate: Environment, ticket: Ticket) -> str:
+    others = [name for name in gate.reviewers if _may_approve(gate, name, ticket)]
+    return " or ".join(others) or f"a reviewer other than {ticket.actor}, whom 'onelane environment set' must add first"
+
+
 def _unapproved(gates: list[Environment], ticket: Ticket) -> list[Environment]:
     def is_approved(gate: Environment) -> bool:
         verdicts = (each for each in ticket.reviews if each.environment.casefold() == gate.name.casefold())
@@ -80,7 +85,7 @@ def detained(draft: Draft, ticket: Ticket) -> Ticket | None:
     timed = [gate for gate in gates if draft.now < since + gate.wait]
     if not unapproved and not timed:
         return None
-    needs = [f"approval for '{gate.name}' from {' or '.join(gate.reviewers)}" for gate in unapproved]
+    needs = [f"approval for '{gate.name}' from {_approvers(gate, ticket)}" for gate in unapproved]
     needs += [f"the {format_duration(gate.wait)} wait timer of '{gate.name}'" for gate in timed]
     return ticket.replace(
         reason=f"waits for {', and '.join(needs)}",

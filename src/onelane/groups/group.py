@@ -15,6 +15,7 @@ class Freeze(Record):
     by: str
     at: float
     until: float | None = None
+    after_failure: bool = False  # then `by` is the ticket that failed
 
 
 class Attempt(Record):
@@ -25,13 +26,14 @@ class Attempt(Record):
     ticket: str
     fence: int
     at: float
+    generation: int | None = None
     resolved_by: str | None = None
 
 
 class Group(Addressed):
     """`tickets` holds the live ones: holders oldest first, and queued ones in the order in which they will start."""
 
-    NESTED = {"tickets": Ticket, "hold": Freeze, "failure": Freeze, "log": Change}
+    NESTED = {"tickets": Ticket, "hold": Freeze, "beneath": Freeze, "log": Change}
 
     tickets: list[Ticket] = []
     created_at: float | None = None  # None until the group is first used
@@ -42,9 +44,13 @@ class Group(Addressed):
     mark: int | None = None  # the highest generation that has started
     mark_kind: str | None = None
     rolled_back: bool = False  # then the mark itself is stale
-    hold: Freeze | None = None  # the one in force
-    failure: Freeze | None = None  # a hold that a failure left: it comes back when a person's hold over it is lifted
+    hold: Freeze | None = None  # the one that waiters are told of
+    beneath: list[Freeze] = []  # the others, which stay when that one ends
     log: list[Change] = []  # the latest holds, resumptions and resets of the mark
+
+    @property
+    def holds(self) -> list[Freeze]:
+        return [self.hold, *self.beneath] if self.hold else []
 
     @property
     def holders(self) -> list[Ticket]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onelane.errors import ConflictError
-from onelane.groups import commands, ending, excerpt, gate, lease, operations
+from onelane.groups import commands, ending, excerpt, gate, holds, lease, operations
 from onelane.groups.arrival import arrive
 from onelane.groups.draft import Archive, Draft
 from onelane.groups.group import Group
@@ -104,9 +104,8 @@ def has_lapsed(group: Group, now: float) -> bool:
 
 
 def _expire(draft: Draft, vanished: Iterable[str]) -> None:
-    hold = draft.group.hold
-    if hold and hold.until is not None and hold.until <= draft.now:
-        operations.lift(draft, f"the hold ran out: {hold.reason}", None)
+    if draft.group.hold:
+        holds.expire(draft)
     for ticket_id in vanished:
         ticket = draft.live[ticket_id]
         reason = "its processes died without a report" if ticket.started else "its process died while waiting"

@@ -31,6 +31,8 @@ def obstacle(group: Group, ticket: Ticket, now: float, *, also_ahead: int = 0) -
         return Obstacle(kind="retry", text=ticket.reason, behind=[ticket.follows])
     if ticket.state == WAITING:
         advice = f"; to let it go: onelane approve {ticket.id}" if ticket.awaiting else ""
+        if not ticket.awaiting and ticket.gate_due_at is not None:
+            advice = f", with {format_duration(max(ticket.gate_due_at - now, 0))} left"
         return Obstacle(kind="gate", text=f"it {ticket.reason}{advice}", until=ticket.gate_due_at)
 
     hold = None if ticket.urgent else group.hold

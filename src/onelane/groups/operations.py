@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onelane.durations import format_duration
 from onelane.errors import ConflictError, NotFoundError
-from onelane.groups import admission
+from onelane.groups import admission, holds
 from onelane.groups.commands import Cancel, Hold, Resolve, Resume, SetMark
 from onelane.groups.draft import Draft
 from onelane.groups.ending import ask_to_stop
@@ -51,20 +51,12 @@ def hold(draft: Draft, command: Hold) -> None:
     until = None if command.seconds is None else draft.now + command.seconds
     period = "" if command.seconds is None else f" (for {format_duration(command.seconds)})"
     freeze = Freeze(reason=command.reason, by=command.actor, at=draft.now, until=until)
-    draft.log("held", command.reason + period, command.actor, hold=freeze)
+    holds.place(draft, freeze, command.reason + period)
 
 
 def resume(draft: Draft, command: Resume) -> None:
     _require_used(draft)
-    hold = draft.group.hold
-    if hold and command.by in (None, hold.by):
-        lift(draft, f"lifted the hold: {hold.reason}", command.actor)
-
-
-def lift(draft: Draft, reason: str, by: str | None) -> None:
-    """End the hold in force. Whoever ends a freeze may not know of a failure during it, so that one stays."""
-    failure = draft.group.failure if draft.group.failure != draft.group.hold else None
-    draft.log("resumed", reason, by, hold=failure, failure=failure)
+    holds.lift(draft, command.by, command.actor)
 
 
 def set_mark(draft: Draft, command: SetMark) -> None:

@@ -173,6 +173,10 @@ class Store(ABC):
         """Return the only repo that the store's credential reaches, if there is one."""
         return None
 
+    def own_actor(self) -> str | None:
+        """Return the name under which the store records this client, if its credential gives one."""
+        return None
+
     def require_ticket(self, ticket_id: str) -> Ticket:
         ticket = self.ticket(ticket_id) if ticket_id.isascii() and ticket_id.isprintable() else None
         if ticket is None:

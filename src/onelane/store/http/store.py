@@ -69,6 +69,9 @@ class HttpStore(Store):
         repos: list[str] | None = self._call("GET", "whoami")["repos"]
         return repos[0] if repos and len(repos) == 1 else None
 
+    def own_actor(self) -> str | None:
+        return str(self._call("GET", "whoami")["actor"])
+
     def close(self) -> None:
         self._transport.close()
 

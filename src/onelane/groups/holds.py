@@ -1,0 +1,44 @@
+"""A group may have several holds at once. Placing or ending one never ends somebody else's."""
+
+from __future__ import annotations
+
+from onelane.groups.draft import Draft
+from onelane.groups.group import Freeze
+
+
+def place(draft: Draft, new: Freeze, reason: str) -> None:
+    kept = [old for old in draft.group.holds if not _gives_way(old, new)]
+    _keep(draft, [new, *kept], "held", reason, new.by)
+
+
+def lift(draft: Draft, owner: str | None, actor: str) -> None:
+    """End the holds that one person or ticket placed: by default, whoever placed the first."""
+    holds = draft.group.holds
+    owner = holds[0].by if holds and owner is None else owner
+    if lifted := [hold.reason for hold in holds if hold.by == owner]:
+        kept = [hold for hold in holds if hold.by != owner]
+        _keep(draft, kept, "resumed", f"lifted the hold: {'; '.join(lifted)}", actor)
+
+
+def expire(draft: Draft) -> None:
+    for hold in draft.group.holds:
+        if _end(hold) <= draft.now:
+            kept = [other for other in draft.group.holds if other is not hold]
+            _keep(draft, kept, "resumed", f"the hold ran out: {hold.reason}", None)
+
+
+def _gives_way(old: Freeze, new: Freeze) -> bool:
+    """People share accounts, so even one's own hold is shortened only by repeating its reason."""
+    if old.after_failure or new.after_failure:
+        return old.after_failure and new.after_failure
+    return old.by == new.by and (old.reason == new.reason or _end(old) <= _end(new))
+
+
+def _keep(draft: Draft, holds: list[Freeze], event: str, reason: str, by: str | None) -> None:
+    # The longest goes first. A failure's goes last: whoever ends a freeze may not know of a failure during it.
+    holds = sorted(holds, key=lambda hold: (hold.after_failure, -_end(hold)))
+    draft.log(event, reason, by, hold=holds[0] if holds else None, beneath=holds[1:])
+
+
+def _end(hold: Freeze) -> float:
+    return float("inf") if hold.until is None else hold.until

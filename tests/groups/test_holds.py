@@ -1,0 +1,45 @@
+from onelane.groups.commands import Hold, Resume
+from tests.groups.world import World
+
+
+def frozen(*holds):
+    world = World()
+    for actor, reason, seconds in holds:
+        world.do(Hold, actor=actor, reason=reason, seconds=seconds, create=True)
+    world.join("a")
+    return world
+
+
+def reasons(world):
+    return [hold.reason for hold in world.group.holds]
+
+
+def test_a_brief_hold_does_not_end_a_longer_one():
+    for second_actor in ("on-call", "cron"):
+        world = frozen(("on-call", "incident", None), (second_actor, "backup", 60))
+        world.now += 61
+        assert (world.poll("a").state, reasons(world)) == ("pending", ["incident"])
+
+
+def test_timed_holds_end_one_by_one():
+    world = frozen(("cron", "backup", 60), ("dba", "upgrade", 90))
+    assert world.outcome.reply().obstacle.until == world.now + 90
+    world.now += 61
+    assert (world.poll("a").state, reasons(world)) == ("pending", ["upgrade"])
+    world.now += 30
+    assert world.poll("a").state == "running"
+
+
+def test_repeating_ones_own_reason_sets_its_time_anew():
+    world = frozen(("on-call", "incident", None), ("on-call", "incident", 60))
+    world.now += 61
+    assert world.poll("a").state == "running"
+
+
+def test_each_resume_lifts_one_owners_holds():
+    world = frozen(("on-call", "incident", None), ("dba", "upgrade", None), ("dba", "backup", 60))
+    for _ in range(2):
+        world.do(Resume, actor="dba", by="dba")
+    assert (world.poll("a").state, reasons(world)) == ("pending", ["incident"])
+    world.do(Resume, actor="dba")
+    assert world.poll("a").state == "running"
