@@ -16,12 +16,22 @@ _KEYS = ("store", "repo")
 def store_location(given: str | None = None) -> str:
     if location := _setting("store", given):
         return location
+    if os.environ.get("ONELANE_TOKEN"):
+        # A token is for a server, whose locks the private default would walk past.
+        raise InputError(
+            "ONELANE_TOKEN is set, but no store; set ONELANE_STORE to the server's address, or give --store"
+        )
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "onelane", "store.db")
 
 
 def configured_repo(given: str | None = None) -> str | None:
-    return _setting("repo", given)
+    repo = _setting("repo", given)
+    # Each spelling would be a namespace of its own. A folder's name may end in .git, but one on GitHub does not.
+    if repo and (":" in repo or repo.endswith("/") or (repo.endswith(".git") and not repo.startswith("local/"))):
+        meant = "/".join(repo.replace(":", "/").rstrip("/").removesuffix(".git").split("/")[-2:])
+        raise InputError(f"a repo is OWNER/NAME, not an address; did you mean {meant.rpartition('@')[2]}?")
+    return repo
 
 
 def os_user() -> str:
@@ -65,11 +75,15 @@ def _read(path: str) -> dict[str, str]:
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from error
     for key, value in settings.items():
+        if key == "token":
+            raise InputError(f"{path}: a token is not read from this file; set ONELANE_TOKEN")
         if key not in _KEYS:
             raise InputError(f"{path}: unknown setting {key!r}{suggestion(key, _KEYS)}")
         if not isinstance(value, str) or not value:
             raise InputError(f"{path}: {key} must be text, in quotes, and not empty")
     if "://" not in settings.get("store", "://"):
+        if "$" in settings["store"]:
+            raise InputError(f"{path}: variables are not expanded in store; write the path, which may begin with ~")
         # The same file for every caller, wherever its working directory is.
         settings["store"] = os.path.join(os.path.dirname(path), os.path.expanduser(settings["store"]))
     return settings

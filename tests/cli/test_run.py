@@ -165,6 +165,9 @@ def test_the_result_file(tmp_path):
         (["--store", "redis://x"], "not redis://"),
         (["--store", "127.0.0.1:8471"], "looks like an address"),
         (["--store", "deploy@db.example:5432/onelane"], "looks like an address"),
+        (["--store", "onelane.example.com"], "looks like an address"),
+        (["--store", "user=onelane dbname=shared"], "looks like an address"),
+        (["--store", "$ONELANE_URL"], "nothing expanded"),
         (["--store", "/"], "is a folder"),
         (["--result", "/nowhere/result"], "No such file"),
         (["--cancel"], "unrecognized arguments"),
@@ -205,3 +208,18 @@ def test_run_imports_nothing_heavy():
         "typing",
         "yaml",
     }
+
+
+@pytest.mark.parametrize(
+    ("program", "hint"), [("./crlf.sh", "CRLF"), ("crlf.sh", "write ./crlf.sh"), ("./crlf.sh v1", "sh -c")]
+)
+def test_a_command_that_is_not_found_gets_a_hint(tmp_path, program, hint):
+    (tmp_path / "crlf.sh").write_bytes(b"#!/bin/sh\r\necho ran\r\n")
+    (tmp_path / "crlf.sh").chmod(0o755)
+    done = run("--", program, cwd=tmp_path)
+    assert (done.returncode, hint in done.stderr) == (127, True)
+
+
+def test_a_reused_request_id_names_the_generation_that_it_shipped():
+    run("--generation", 12, "--request-id", "r", "--", "true")
+    assert "that was generation 12, so if 13 is new" in run("--generation", 13, "--request-id", "r", "true").stderr

@@ -191,3 +191,45 @@ with onelane.group("deploy"):
 def test_bad_options(options):
     with pytest.raises(onelane.OnelaneError), onelane.group("deploy", **options):
         pytest.fail("the block ran")
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"verify": "grep -q v7 live"}, "plain function"),
+        ({"verify": asyncio.sleep}, "plain function"),
+        ({"wait": True}, "wait is a number of seconds"),
+        ({"wait": -1}, "wait is a number of seconds"),
+        ({"labels": ["a=b"]}, "labels is a mapping"),
+        ({"generation": "5"}, "pass it as an int"),
+    ],
+)
+def test_a_wrong_option_is_named_on_the_first_call(options, advice):
+    with pytest.raises(onelane.OnelaneError, match=advice), onelane.group("deploy", request_id="r", **options):
+        pytest.fail("it ran")
+
+
+def test_an_exit_status_is_not_taken_for_the_answer_of_verify():
+    with pytest.raises(KeyboardInterrupt), onelane.group("deploy", request_id="r"):
+        raise KeyboardInterrupt
+    with pytest.raises(onelane.OnelaneError, match="True, False or None, not int"):
+        onelane.group("deploy", request_id="r", verify=lambda _: 0).__enter__()
+    with pytest.raises(onelane.Refused, match="nobody knows"):
+        onelane.group("deploy", request_id="r").__enter__()
+
+
+def test_a_waiting_task_that_is_cancelled_logs_nothing():
+    script = """
+import asyncio, contextvars, onelane
+async def wait():
+    async with onelane.group("deploy"):
+        print("ran")
+async def main():
+    async with onelane.group("deploy"):
+        task = asyncio.create_task(wait(), context=contextvars.Context())
+        print(len((await asyncio.wait([task], timeout=0.2))[1]), task.cancel())
+        await asyncio.wait([task])
+asyncio.run(main())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("1 True\n", "")

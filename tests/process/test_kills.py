@@ -81,6 +81,24 @@ def test_a_process_without_the_lock_still_counts(runs, hiding):
     assert runs.start("b", script="true").status() == 0
 
 
+def test_a_cancel_that_nothing_can_carry_out_names_the_command(runs):
+    holder = runs.start("a").started()
+    os.kill(holder.process.pid, signal.SIGSTOP)
+    os.kill(holder.watchdog, signal.SIGKILL)
+    holder.process.kill()
+    until(lambda: holder.process.poll() is not None and not is_running(holder.watchdog))
+    onelane("cancel", holder.id)
+    assert f"pid {holder.command}, which outlived" in runs.start("b").waiting().stderr
+
+
+def test_a_command_that_is_slow_to_stop_is_told_what_comes(runs):
+    holder = runs.start("a", "--grace", "10m", script="trap '' INT; touch deaf; until [ -e a.go ]; do sleep 0.02; done")
+    until((runs.folder / "deaf").exists)
+    holder.process.send_signal(signal.SIGINT)
+    until(lambda: "gets SIGTERM after 7m30s and SIGKILL after 10m" in holder.stderr)
+    assert holder.release().status() == 130
+
+
 def test_a_killed_waiter_blocks_nobody(runs):
     first = runs.start("a").started()
     doomed = runs.start("b").waiting()

@@ -190,10 +190,18 @@ def test_a_run_does_not_pass_a_command_that_was_given_no_repo(shop, any_store, k
     assert (done.returncode, done.stdout, len(tickets())) == (125, "", 1)
     assert "add --repo local/default to share it, or --repo acme/shop to stay apart" in done.stderr
     assert shop.run("--repo", "local/default", "--no-wait").returncode == 113
-    assert shop.run(ONELANE_REPO="acme/shop").returncode == 0
+    assert shop.run(ONELANE_REPO="acme/shop").returncode == 125
+    assert shop.run("--repo", "acme/shop").returncode == 0
     assert (holder.release().status(), shop.run().returncode) == (0, 0)
     onelane("hold", "deploy", "--repo", "local/default", "--reason", "freeze")
     assert "is on hold in local/default" in shop.run().stderr
+
+
+def test_a_leftover_repo_setting_does_not_take_a_run_past_its_own_groups(shop):
+    shop.workflow(one_job("- run: echo ran", "concurrency: deploy"))
+    assert shop.run(ONELANE_REPO="acme/other").returncode == 0
+    onelane("hold", "deploy", "--repo", "local/shop", "--reason", "freeze", "--create")
+    assert "is on hold in local/shop" in shop.run(ONELANE_REPO="acme/other").stderr
 
 
 def test_a_run_inside_a_command_of_the_same_name_overlaps_nothing(shop):

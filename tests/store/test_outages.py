@@ -139,6 +139,7 @@ def test_an_outage_shorter_than_the_lease_loses_no_holder_and_no_place(site):
     site.proxy.cut()
     until(lambda: all("trying again" in site.said(name) for name in "abc"))
     site.proxy.heal()
+    until(lambda: all("the store answers again" in site.said(name) for name in "abc"))
     assert_nothing_was_lost(site)
 
 

@@ -8,7 +8,7 @@ import sys
 
 from onelane import settings
 from onelane.durations import parse_duration
-from onelane.errors import InputError, NotFoundError, OnelaneError
+from onelane.errors import InputError, NotFoundError, OnelaneError, StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,9 +33,14 @@ def open_store(arguments: argparse.Namespace) -> Store:
 def absent_store(arguments: argparse.Namespace) -> str | None:
     """Return a sentence if the store is a file that does not exist. Made now, a mistyped one would look idle."""
     location = settings.store_location(arguments.store)
-    if ":" in location or os.path.exists(os.path.expanduser(location)):
-        return None
-    return f"there is no store at {location} yet: nothing has run there"
+    try:
+        if ":" not in location:
+            os.stat(os.path.expanduser(location))
+    except FileNotFoundError:
+        return f"there is no store at {location} yet: nothing has run there"
+    except OSError as error:
+        raise StoreError(f"the store {location} cannot be used: {error.strerror}") from error
+    return None
 
 
 def open_existing_store(arguments: argparse.Namespace) -> Store:

@@ -13,6 +13,7 @@ from onelane import settings
 from onelane.cli import options, ticket_options
 from onelane.client import origin
 from onelane.client.claim import Claim
+from onelane.client.namesakes import FALLBACK_REPO
 from onelane.errors import InputError
 from onelane.groups.commands import Join
 from onelane.groups.limits import validate
@@ -119,7 +120,7 @@ def _command(arguments: argparse.Namespace) -> list[str]:
 def _request(arguments: argparse.Namespace) -> Join:
     return Join(
         id=new_ticket_id(),
-        repo=origin.FALLBACK_REPO,
+        repo=FALLBACK_REPO,
         group=arguments.group,
         **origin.policy(arguments.queue, cancel_in_progress=arguments.cancel_in_progress),
         **ticket_options.request_fields(arguments),

@@ -12,8 +12,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from onelane import settings
-from onelane.cli import options, ticket_options, workflow_repo
-from onelane.client import origin
+from onelane.cli import options, ticket_options
+from onelane.client import namesakes, origin
 from onelane.client.claim import Claim
 from onelane.errors import InputError
 from onelane.text import say
@@ -109,13 +109,12 @@ def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, st
     from onelane.runner.plan import Plan
 
     inherited = without_git_variables(os.environ).items()
-    configured = settings.configured_repo(arguments.repo)
-    repo = configured or subject.project.repo
+    repo = settings.configured_repo(arguments.repo) or subject.project.repo
     location = settings.store_location(arguments.store)
     return Plan(
         subject=subject,
         repo=repo,
-        vet=None if configured else partial(workflow_repo.unless_mistaken, store),
+        vet=None if arguments.repo else partial(namesakes.refuse_bypass, store, checkout_repo=subject.project.repo),
         location=location,
         gates=[each.name for each in store.environments(repo)],
         inside=origin.enclosing_tickets(store),

@@ -7,10 +7,10 @@ import sys
 import threading
 import time
 
-from onelane.errors import NotFoundError, OnelaneError, StoreError, StoreUnavailableError
+from onelane.errors import InputError, NotFoundError, OnelaneError, StoreError, StoreUnavailableError
 from onelane.groups import commands, lease
 from onelane.groups.limits import TEXT_MAX
-from onelane.groups.ticket import CANCELLED, REFUSED, STOPPING, Ticket, new_ticket_id
+from onelane.groups.ticket import CANCELLED, REFUSED, STOPPING, WAITING, Ticket, new_ticket_id
 from onelane.process import clock
 
 TYPE_CHECKING = False
@@ -41,6 +41,8 @@ class Claim:
         self.on_join: Callable[[], None] = lambda: None  # before each Join: a lapsed waiter joins with a new id
         self.on_wait: Callable[[Reply], None] = lambda _reply: None
         self.on_outage: Callable[[OnelaneError], None] = lambda _error: None  # once for each outage
+        self.on_recovery: Callable[[], None] = lambda: None
+        self._vet_again: Callable[[commands.Join], bool] | None = None
         self._reply: Reply | None = None
         self._sent_at = 0.0
         self._failures = 0
@@ -72,9 +74,16 @@ class Claim:
         return self.lost or self.ticket.state == STOPPING
 
     def acquire(
-        self, wait: float | None = None, prepare: Callable[[commands.Join], commands.Join] | None = None
+        self,
+        wait: float | None = None,
+        prepare: Callable[[commands.Join], commands.Join] | None = None,
+        vet: Callable[[commands.Join], bool] | None = None,
     ) -> Ticket:
-        """Return the ticket once it has started or ended. `prepare` completes the request, and may ask the store."""
+        """Return the ticket once it has started or ended.
+
+        `prepare` completes the request, and `vet` may refuse it. If `vet` returns True it is asked again after the
+        join, so that of two clients that vet and join at the same moment, at least one sees the other.
+        """
         began, is_prepared = clock.now(), False
         deadline = float("inf") if wait is None else began + wait
         is_patient = self.request.process and not self.request.no_wait  # A file store is never a wrong address.
@@ -82,7 +91,9 @@ class Claim:
         while True:
             try:
                 if not is_prepared:
-                    self.request, is_prepared = prepare(self.request) if prepare else self.request, True
+                    request = prepare(self.request) if prepare else self.request
+                    self._vet_again = vet if vet and vet(request) else None
+                    self.request, is_prepared = request, True
                     self.on_join()
                 if self._step(deadline):
                     return self.ticket
@@ -101,6 +112,8 @@ class Claim:
             return self._join_again()  # The store was restored from a backup.
         if ticket.cause == "lease-lost" and not ticket.started and not self._farewell:
             return self._join_again()
+        if self._vet_again and ticket.live:
+            self._look_again(self._vet_again)
         if ticket.started or not ticket.live:
             # A grant that took long to arrive may be about to lapse: confirm it first.
             return self.stop_at is None or not ticket.live or clock.now() < self._renew_at()
@@ -108,7 +121,9 @@ class Claim:
         if ticket.inside and not self._farewell:
             self._look_for_deadlock()
         if clock.now() >= deadline and self._reply.obstacle:
-            self._farewell = self._farewell or (REFUSED, "busy", f"--wait ran out: {self._reply.obstacle.text}")
+            # At a gate, the obstacle's advice is to approve this ticket, which is about to end.
+            why = f"it {ticket.reason}" if ticket.state == WAITING else self._reply.obstacle.text
+            self._farewell = self._farewell or (REFUSED, "busy", f"--wait ran out: {why}")
         if not self._farewell:
             self.on_wait(self._reply)
             self.channel.wait(self._reply, max(0, min(self._pause(), deadline - clock.now())))
@@ -118,6 +133,14 @@ class Claim:
                 self._about(commands.Finish, state=state, cause=cause, reason=reason[:TEXT_MAX], work_began=False)
             )
         return not self.ticket.live
+
+    def _look_again(self, vet: Callable[[commands.Join], bool]) -> None:
+        try:
+            vet(self.request)
+        except InputError as error:
+            self.withdraw(str(error)[:TEXT_MAX])
+            raise
+        self._vet_again = None
 
     def _join_again(self) -> bool:
         with self._lock:
@@ -269,6 +292,8 @@ class Claim:
         except OnelaneError as error:
             self._may_be_live = self._may_be_live if isinstance(error, StoreError) else was_live
             raise
+        if self._failures:
+            self.on_recovery()
         self._accept(reply, sent_at)
         return self.ticket
 

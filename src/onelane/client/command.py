@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 
 from onelane.client import news, origin, verification
 from onelane.client.claim import Claim
@@ -52,9 +53,9 @@ class HeldCommand:
         self._deciding = threading.Lock()  # so that a stop meant for the command never reaches the clean-up
         claim.on_join = self._leave_last_words
         claim.on_wait = self._news.waiting
-        claim.on_outage = lambda error: say(f"{error}; trying again")
-        # Not before the command has run for a moment: starting a thread would hold its start up.
-        self._foreground.meanwhile = lambda: claim.watch(self._follow_ticket)
+        claim.on_outage, claim.on_recovery = news.outage, news.recovery
+        self._stopping_since: float | None = None
+        self._foreground.meanwhile = self._while_it_runs
         self._watchdog.on_stopping = self._report_stopping
         self._watchdog.on_survivors = self._report_survivors
 
@@ -83,7 +84,7 @@ class HeldCommand:
         self._foreground.on_signal = self._give_up
         if self._foreground.signal:
             self._give_up(self._foreground.signal)
-        self._claim.acquire(self._work.wait, lambda request: origin.placed(self._claim.store, request, self._work.repo))
+        origin.acquire(self._claim, self._work.wait, self._work.repo)
         self._foreground.on_signal = self._stop_on_signal
 
     def _give_up(self, number: int) -> None:
@@ -98,6 +99,13 @@ class HeldCommand:
         if request.process is None:
             argv = [sys.executable, "-P", "-m", "onelane.client.last_words", request.id]
             self._watchdog.leave_last_words(argv, {"ONELANE_STORE": self._work.location, "PYTHONPATH": PACKAGES})
+
+    def _while_it_runs(self) -> None:
+        self._claim.watch(self._follow_ticket)  # Not sooner: starting a thread would hold the command's start up.
+        since, grace = self._stopping_since, self._claim.request.grace
+        if since is not None and grace > 2 and time.monotonic() > since + 1:
+            self._stopping_since = None
+            say(news.slow_to_stop(self._claim.ticket))
 
     def _follow_ticket(self) -> None:
         """Pass on to the watchdog what the store last said."""
@@ -121,8 +129,9 @@ class HeldCommand:
         ended = self._foreground.run(
             argv, variables, timeout, started=self._follow_ticket, after_signal=self._is_cleaning_up
         )
+        self._stopping_since = None
         if ended.error:
-            say(ended.error)
+            say(ended.error + news.why_it_cannot_run(argv[0]))
         return ended
 
     def _verify(self) -> _Report | None:
@@ -174,6 +183,7 @@ class HeldCommand:
         return _Report(state=CANCELLED, cause="withdrawn")
 
     def _report_stopping(self, interruption: str) -> None:
+        self._stopping_since = time.monotonic()
         report = self._explain(interruption)
         if report.reason:
             self._claim.report_stopping(report.cause, report.reason)
@@ -210,7 +220,11 @@ class HeldCommand:
             ticket = self._claim.finish(**vars(report))
         except OnelaneError as error:
             ticket = self._claim.ticket
+            if report.state not in (SUCCEEDED, FAILED) and report.reason:
+                say(f"group '{ticket.group}': ticket {ticket.id}: {report.reason}")
             say(f"group '{ticket.group}': the end of ticket {ticket.id} is not recorded{own_status}: {error}")
+            if ticket.request_id:
+                say(news.unsettled(ticket))
             return (
                 news.EXIT_STATUSES[UNKNOWN]
                 if self._claim.request.process is None or self._claim.lost

@@ -69,6 +69,9 @@ class Held:
         if ticket.process is None:
             starter.schedule(self._watch)
 
+    def __repr__(self) -> str:
+        return f"<onelane.Held: ticket {self.id} of group {self.group!r} in {self.repo}, fence {self.fence}>"
+
     @property
     def record(self) -> Ticket:
         """The whole ticket as last seen. After the block, it has its final `state` and `reason`."""

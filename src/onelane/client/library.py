@@ -16,6 +16,7 @@ from onelane import settings
 from onelane.client import origin, verification
 from onelane.client.claim import Claim
 from onelane.client.held import Cancelled, Held, Lost, error_for
+from onelane.client.namesakes import FALLBACK_REPO
 from onelane.durations import parse_duration
 from onelane.errors import InputError, OnelaneError
 from onelane.groups.commands import Join
@@ -46,10 +47,22 @@ def _shared_store(location: str) -> Store:
     return _stores[key]
 
 
-def _seconds(duration: Duration) -> float:
+def _seconds(option: str, duration: Duration) -> float:
     if isinstance(duration, str):
         return parse_duration(duration)
-    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    if type(duration) is bool or not isinstance(duration, int | float) or not duration >= 0:
+        raise InputError(f"{option} is a number of seconds from 0, a timedelta or text such as '10m', not {duration!r}")
+    return duration
+
+
+def _check_verify(verify: object) -> None:
+    """Now, and not on the day when it is first needed."""
+    import inspect
+
+    if not callable(verify) or inspect.iscoroutinefunction(verify):
+        raise InputError("verify is a plain function of the ticket, which returns True, False or None")
 
 
 class group:
@@ -84,12 +97,16 @@ class group:
         lease: Duration = DEFAULT_LEASE,
         grace: Duration = DEFAULT_GRACE,
     ) -> None:
+        if verify is not None:
+            _check_verify(verify)
+        if labels is not None and not isinstance(labels, Mapping):
+            raise InputError(f"labels is a mapping, such as {{'version': '1.2'}}, not {type(labels).__name__}")
         self._location = settings.store_location(None if store is None else os.fspath(store))
         self._repo, self._generation, self._verify = repo, generation, verify
-        self._wait = None if wait is None else _seconds(wait)
+        self._wait = None if wait is None else _seconds("wait", wait)
         self._request = Join(
             id="template",  # Each block gets its own.
-            repo=origin.FALLBACK_REPO,
+            repo=FALLBACK_REPO,
             group=name,
             **origin.policy(queue, cancel_in_progress=cancel_in_progress),
             no_wait=self._wait == 0,
@@ -104,9 +121,9 @@ class group:
             hold_on_failure=hold_on_failure,
             environment=environment,
             ref=ref,
-            lease=DEFAULT_LEASE if lease == "never" else _seconds(lease),
+            lease=DEFAULT_LEASE if lease == "never" else _seconds("lease", lease),
             lease_never=lease == "never",
-            grace=_seconds(grace),
+            grace=_seconds("grace", grace),
         ).without_defaults()
         validate(self._request)
         self._in_use = threading.Lock()
@@ -171,13 +188,14 @@ class group:
             "waiting for '%s': %s", request.group, reply.obstacle and reply.obstacle.text
         )
         claim.on_outage = lambda error: _log.warning("%s; trying again", error)
+        claim.on_recovery = lambda: _log.warning("the store answers again")
         return claim
 
     def _take(self) -> None:
         claim = self._claim
         inside = [other.ticket.id for other in _enclosing.get() if other.store is claim.store and other.ticket.live]
         try:
-            if claim.acquire(self._wait, lambda request: origin.placed(claim.store, request, self._repo, inside)).live:
+            if origin.acquire(claim, self._wait, self._repo, inside).live:
                 self._held = Held(claim, self._location)
                 if claim.ticket.must_verify:
                     self._ask_target()
@@ -191,7 +209,10 @@ class group:
     def _ask_target(self) -> None:
         assert self._verify is not None
         claim = self._claim
-        if ending := verification.ending_after(claim.ticket, self._verify(self._held)):
+        applied: object = self._verify(self._held)
+        if applied is not None and not isinstance(applied, bool):
+            raise InputError(f"verify must return True, False or None, not {type(applied).__name__}")
+        if ending := verification.ending_after(claim.ticket, applied):
             claim.finish(*ending)
         elif claim.must_stop:
             claim.finish(UNKNOWN if claim.lost else CANCELLED, "lease-lost", work_began=False)
@@ -211,10 +232,10 @@ class group:
         held.end()
         try:
             ticket = claim.finish(*_ending(claim, held, error))
-        except OnelaneError:
+        except OnelaneError as failure:
             if error is None:
                 raise
-            _log.exception("the end of ticket %s is not recorded", held.id)
+            _log.error("the end of ticket %s is not recorded: %s", held.id, failure)
             return
         finally:
             claim.close()
@@ -248,8 +269,10 @@ async def _in_thread(
     pool = concurrent.futures.ThreadPoolExecutor(1)
     try:
         done = pool.submit(contextvars.copy_context().run, work)
+        result = asyncio.wrap_future(done)
+        result.add_done_callback(asyncio.Future.exception)  # Else asyncio logs what a cancelled task never awaited.
         try:
-            await asyncio.shield(asyncio.wrap_future(done))
+            await asyncio.shield(result)
         except asyncio.CancelledError:
             hurry()
             await asyncio.shield(asyncio.wrap_future(pool.submit(lambda: done.exception() or undo())))

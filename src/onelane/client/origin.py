@@ -6,6 +6,8 @@ import os
 import sys
 
 from onelane import settings
+from onelane.client import namesakes
+from onelane.client.namesakes import FALLBACK_REPO
 from onelane.errors import InputError
 from onelane.groups.ticket import DEFAULT_QUEUE
 
@@ -14,26 +16,33 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from onelane.client.claim import Claim
     from onelane.groups.commands import Join
+    from onelane.groups.ticket import Ticket
     from onelane.store.base import Store
-
-FALLBACK_REPO = "local/default"
 
 
 def resolve_repo(store: Store, given: str | None, group: str | None = None) -> str:
     """Return the configured repo, else the token's only one, else the fallback, unless that would miss `group`."""
     if repo := settings.configured_repo(given) or store.own_repo():
         return repo
-    if group is None:
-        return FALLBACK_REPO
-    known = [*store.repos_with(group), *(gate.repo for gate in store.environments() if gate.binds(group))]
-    others = [repo for repo in dict.fromkeys(known) if repo.casefold() != FALLBACK_REPO]
-    if others:
-        raise InputError(
-            f"no repo was given, and this store has a group '{group}' in {', '.join(others[:10])}; "
-            f"add --repo {others[0]} to share it, or --repo {FALLBACK_REPO} to stay apart"
-        )
+    if group is not None:
+        namesakes.refuse_fallback(store, group)
     return FALLBACK_REPO
+
+
+def acquire(claim: Claim, wait: float | None, repo: str | None, inside: Sequence[str] = ()) -> Ticket:
+    """Complete a command's request with where it comes from, and return its ticket once that has started or ended."""
+    vet = None if repo else lambda request: _vet_repo(claim.store, request)
+    return claim.acquire(wait, lambda request: _placed(claim.store, request, repo, inside), vet)
+
+
+def _vet_repo(store: Store, request: Join) -> bool:
+    if settings.configured_repo():
+        return namesakes.refuse_bypass(store, request)
+    if request.repo == FALLBACK_REPO:
+        namesakes.refuse_fallback(store, request.group)
+    return request.repo == FALLBACK_REPO
 
 
 def policy(queue: str | int | None, *, cancel_in_progress: bool) -> dict[str, Any]:
@@ -42,9 +51,8 @@ def policy(queue: str | int | None, *, cancel_in_progress: bool) -> dict[str, An
     return {"queue": default if queue is None else queue, "cancel_in_progress": cancel_in_progress}
 
 
-def placed(store: Store, request: Join, repo: str | None, inside: Sequence[str] = ()) -> Join:
-    """Complete a command's request with its repo, its person, and the tickets that it runs inside."""
-    repo = resolve_repo(store, repo, request.group)
+def _placed(store: Store, request: Join, repo: str | None, inside: Sequence[str]) -> Join:
+    repo = resolve_repo(store, repo)
     if request.ref is None and request.commit and any(gate.binds(request.group) for gate in store.environments(repo)):
         request = request.replace(ref=_current_branch())
     return request.replace(repo=repo, inside=[*enclosing_tickets(store), *inside], **person()).without_defaults()
@@ -101,7 +109,8 @@ def numbering(generation: int | str | None, *, urgent: bool) -> dict[str, Any]:
     if generation is None or type(generation) is int:
         return {"generation": generation}
     if generation != "git":
-        raise InputError(f"a generation is a whole number or 'git', not {generation!r}: labels cannot be put in order")
+        why = "pass it as an int" if str(generation).isdigit() else "labels cannot be put in order"
+        raise InputError(f"a generation is a whole number or 'git', not {generation!r}: {why}")
     from onelane.repository.generation import git_generation
     from onelane.repository.git import Git
 

@@ -8,6 +8,7 @@ import signal
 from onelane.process import clock
 from onelane.process.tree import Member, Tree, describe, inner_watchdogs
 
+TERM_SHARE = 0.75  # of the grace
 _TICK = 0.05
 _KILL_PATIENCE = 2.0
 
@@ -33,7 +34,7 @@ class Ladder:
         if self._tree.is_empty(members):
             return None
         now = clock.now()
-        term_at, kill_at = self._began + 0.75 * self._grace, self._began + self._grace
+        term_at, kill_at = self._began + TERM_SHARE * self._grace, self._began + self._grace
         due = signal.SIGINT if now < term_at else signal.SIGTERM if now < kill_at else signal.SIGKILL
         if due != self._signal:
             self._signal, self._since, self._signalled = due, now, set()

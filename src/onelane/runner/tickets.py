@@ -6,13 +6,12 @@ import threading
 from collections.abc import Callable
 
 from onelane.client.claim import Claim
-from onelane.client.news import WaitNews
+from onelane.client.news import WaitNews, outage, recovery
 from onelane.errors import OnelaneError
 from onelane.groups.commands import Finish, Join, Stop
 from onelane.groups.machine import Reply
 from onelane.groups.ticket import REFUSED, STOPPING, Ticket
 from onelane.runner.plan import Plan
-from onelane.text import say
 
 
 class LiveTicket:
@@ -83,8 +82,8 @@ class LiveTicket:
             news.waiting(reply)
 
         self.claim.on_wait = waiting
-        self.claim.on_outage = lambda error: say(f"{error}; trying again")
-        ticket = self.claim.acquire(plan.wait, plan.vet)
+        self.claim.on_outage, self.claim.on_recovery = outage, recovery
+        ticket = self.claim.acquire(plan.wait, vet=plan.vet)
         self._is_decided = True
         self._pass_on()
         self._has_arrived.set()

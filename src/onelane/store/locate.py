@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 
@@ -25,13 +26,24 @@ def open_store(location: str) -> Store:
         return PostgresStore(location)
     if separator:
         raise InputError(f"a store is a file path, postgresql://... or http(s)://..., not {scheme}://...")
-    if ":" in location and re.fullmatch(r"(https?|postgres|postgresql):.*|([^/]*@)?[\w.-]+:[0-9]+(/.*)?", location):
-        # Taken for a file, it would be a private store, and so no lock at all.
+    if _is_mistaken_for_a_file(location):
         raise InputError(
             "the store looks like an address; begin it with postgresql:// or http(s)://, or a file with ./"
         )
+    if "$" in location and not os.path.exists(location):
+        raise InputError(f"the store {location} has a variable that nothing expanded; give its value")
     if sys.platform == "win32":
         raise StoreError("a file store needs Linux or macOS; on Windows, use WSL")
     from onelane.store.sqlite.store import SqliteStore
 
     return SqliteStore(location)
+
+
+def _is_mistaken_for_a_file(location: str) -> bool:
+    """Taken for a file, an address would be a private store, and so no lock at all."""
+    if location.startswith(("/", "./", "../", "~")):
+        return False
+    host = r"localhost|[0-9.]{7,}|[\w.-]+\.(com|net|org|io|dev|app|cloud|internal|local|lan|corp|svc)"
+    with_port = r"([^/]*@)?[\w.-]+:[0-9]+"
+    keywords = r"(.* )?(host|dbname|service) ?=.*"
+    return bool(re.fullmatch(rf"(https?|postgres|postgresql):.*|({with_port}|{host})(/.*)?|{keywords}", location))

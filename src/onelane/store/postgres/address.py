@@ -48,6 +48,7 @@ class Address:
             cause = str(error).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
             if _LASTING.search(cause):
                 advice = "check its address, and that the database and the user exist"
+                advice = "check the user, and its password in ~/.pgpass" if "password" in cause else advice
                 raise StoreError(f"the store {self.shown} cannot be opened ({cause}); {advice}") from None
             raise self.unavailable(cause) from None
 

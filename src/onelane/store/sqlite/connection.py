@@ -93,8 +93,8 @@ class Connection:
         """Make every commit so far durable. Outside the writers' turn, the next writer need not wait for our disk."""
 
         def flush_log() -> None:
-            self._connected()
             if self._log < 0:
+                self._connected()
                 self._log = os.open(f"{self.path}-wal", os.O_RDWR)
             disk.flush(self._log)
 
@@ -141,7 +141,9 @@ class Connection:
     def _transaction(database: sqlite3.Connection, begin: str, work: Callable[[sqlite3.Connection], Result]) -> Result:
         with database:
             database.execute(begin)
-            return work(database)
+            result = work(database)
+            database.execute("COMMIT")  # Unlike leaving the block, this reuses a prepared statement.
+            return result
 
     def _connected(self) -> sqlite3.Connection:
         file = self.create_file()

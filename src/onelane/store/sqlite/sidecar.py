@@ -106,6 +106,17 @@ class Sidecar:
         # Many programs close inherited descriptors for their children, but few clear the environment.
         return not (ticket.started and pids.any_process_has("ONELANE_TICKET", ticket.id))
 
+    def orphans(self, ticket: Ticket) -> str | None:
+        """Name what keeps a holder alive, if its wrapper and watchdog are gone: nothing else will stop it."""
+        if ticket.process is None or self.send(f"{ticket.id}.wake", b""):
+            return None
+        try:
+            with open(f"{self.folder}/{ticket.id}.lock", encoding="ascii", errors="replace") as lock:
+                alive = [f"pid {each.partition('/')[0]}" for each in lock.read().split() if pids.is_alive(each)]
+        except OSError:
+            return None
+        return f"{', '.join(alive) or 'what its command left'}, which outlived onelane's own processes"
+
     def remove(self, ticket_id: str) -> None:
         for suffix in ("lock", "wake"):
             try:

@@ -51,7 +51,14 @@ class SqliteStore(Database):
             if outcome.dirty:
                 self._wake(outcome)
                 self._connection.flush()
-        return reply
+        return self._name_orphans(reply) if type(command) is commands.Cancel else reply
+
+    def _name_orphans(self, reply: machine.Reply) -> machine.Reply:
+        ticket = reply.ticket
+        if not (ticket and ticket.live and (orphans := self.sidecar.orphans(ticket))):
+            return reply
+        about = {"repo": ticket.repo, "group": ticket.group, "ticket": ticket.id}
+        return self.apply(commands.Stop(**about, cause="person", reason=ticket.reason, survivors=orphans))
 
     def _decide(
         self, database: sqlite3.Connection, command: commands.Command
@@ -155,7 +162,8 @@ class SqliteStore(Database):
         return self._read(
             Ticket.loads,
             "SELECT h.body FROM attempts a CROSS JOIN history h ON h.id = a.ticket"
-            f" CROSS JOIN groups g ON g.id = a.group_id WHERE a.state = '{UNSETTLED}' AND {where} ORDER BY h.created_at",
+            f" CROSS JOIN groups g ON g.id = a.group_id WHERE a.state = '{UNSETTLED}' AND {where}"
+            " ORDER BY h.created_at",
             *values,
         )
 
