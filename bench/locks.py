@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from bench.measure import interleave, process_time, report
+from bench.slow_syncs import with_slow_syncs
 from tests.support import ROOT, program, until
 from tests.support.etcd import Etcd
 
@@ -15,8 +16,8 @@ ETCD = "etcdctl lock"
 
 
 class Onelane:
-    def __init__(self, store, wrapper=()):
-        self.argv = [*wrapper, "onelane", "run", "--store", str(store), "-g", "bench", "--"]
+    def __init__(self, store):
+        self.argv = ["onelane", "run", "--store", str(store), "-g", "bench", "--"]
 
     def waiting(self, errors):
         return errors.read_text().count("waiting for group")
@@ -91,14 +92,14 @@ def hand_over(rig):
 
 
 def slow_disk(rig):
-    syncs = "fsync,fdatasync"
-    strace = [program("strace"), "-fqq", "--seccomp-bpf", "-o", os.devnull, "-e", f"trace={syncs}"]
-    strace += ["-e", f"inject={syncs}:delay_exit=2000"]
-    with Etcd(strace) as etcd:
-        for waiters, rounds in ((10, 5), (100, 2)):
-            locks = {ETCD: Etcdctl(etcd), "SQLite": Onelane(rig.new_file(), strace)}
-            contenders = {name: hand_overs(lock, rig.folder, waiters) for name, lock in locks.items()}
-            report(f"hand-over with 2 ms syncs, {waiters} waiters", "ms", interleave(contenders, rounds), ETCD)
+    def measure():
+        with Etcd() as etcd:
+            for waiters, rounds in ((10, 10), (100, 3)):
+                locks = {ETCD: Etcdctl(etcd), "SQLite": Onelane(rig.new_file())}
+                contenders = {name: hand_overs(lock, rig.folder, waiters) for name, lock in locks.items()}
+                report(f"hand-over with 2 ms syncs, {waiters} waiters", "ms", interleave(contenders, rounds), ETCD)
+
+    with_slow_syncs(0.002, measure)
 
 
 def killed_holder(rig):

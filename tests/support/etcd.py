@@ -11,9 +11,9 @@ from tests.support.postgres import free_port
 
 
 class Etcd:
-    """Running once it is made. `wrapper` goes before its command line."""
+    """Running once it is made."""
 
-    def __init__(self, wrapper=()):
+    def __init__(self):
         self._folder = tempfile.TemporaryDirectory(prefix="onelane-etcd-")
         self.port = free_port()
         clients, peers = f"http://127.0.0.1:{self.port}", f"http://127.0.0.1:{free_port()}"
@@ -27,7 +27,7 @@ class Etcd:
             "initial-cluster": f"default={peers}",
         }
         self.process = subprocess.Popen(
-            [*wrapper, program("etcd"), *(f"--{name}={value}" for name, value in options.items())],
+            [program("etcd"), *(f"--{name}={value}" for name, value in options.items())],
             env=os.environ | ({"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else {}),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
