@@ -8,6 +8,9 @@ import subprocess
 import pytest
 import yaml
 
+from onelane.errors import InputError
+from onelane.repository.git import Git
+from onelane.repository.load import load_commit
 from tests.check.helpers import BOTH, FOLDER, MAIN, TEST, job, workflow
 from tests.support import ROOT, onelane
 
@@ -46,6 +49,26 @@ def test_finding_no_workflow_is_an_error(tmp_path, command, path, problem):
     result = onelane(command, path, cwd=tmp_path)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert problem in result.stderr
+
+
+@pytest.mark.parametrize("place", ["onelane.toml", ".onelane.toml", f"{FOLDER}/onelane.toml"])
+def test_settings_in_the_wrong_folder_are_refused(write, place):
+    root = write(ci=workflow(BOTH, TEST))
+    (root / place).write_text("queue-max = false\n")
+    result = onelane("check", root)
+    assert result.returncode == 2
+    assert result.stderr == f"onelane: {place} is not read where it is: move it to .github/onelane.toml\n"
+    (root / place).rename(root / ".github/onelane.toml")
+    assert onelane("check", root).returncode == 0
+
+
+def test_settings_in_the_wrong_folder_of_a_commit_are_refused(write):
+    root = write(ci=workflow(BOTH, TEST))
+    (root / "onelane.toml").write_text("queue-max = false\n")
+    for command in ("init -q", "add .", "-c user.name=a -c user.email=a@example.com commit -qm first"):
+        subprocess.run(["git", *command.split()], cwd=root, check=True)
+    with pytest.raises(InputError, match="move it to"):
+        load_commit(Git(str(root)), "HEAD")
 
 
 def test_every_way_to_name_the_workflows_gives_the_same_findings(write):

@@ -12,10 +12,11 @@ from onelane.workflow.source import BYTES_MAX
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
     from onelane.repository.git import Git
 
+_STRAY_SETTINGS = ("onelane.toml", ".onelane.toml", ".github/.onelane.toml", f"{WORKFLOWS_FOLDER}/onelane.toml")
 _NAME_TEST = rb"repository(?:_owner|\.full_name)? *[=!]= *'([\w./-]+)'"
 
 
@@ -64,6 +65,7 @@ def load_folder(
     root = os.path.abspath(root)
     paths = [*workflow_files(os.path.join(root, WORKFLOWS_FOLDER)), *extra]
     files = {relative_path(root, path): read_file(path) for path in paths}
+    _refuse_stray_settings(lambda path: os.path.isfile(os.path.join(root, path)))
     settings_path = os.path.join(root, SETTINGS_PATH)
     in_git = os.path.exists(os.path.join(root, ".git"))
     settings = Settings(read_file(settings_path) if os.path.isfile(settings_path) else b"", "" if in_git else "main")
@@ -76,6 +78,12 @@ def load_folder(
     return Project(files, settings, name) if is_upstream else Project(files, settings)
 
 
+def _refuse_stray_settings(exists: Callable[[str], bool]) -> None:
+    """To go on without them would leave its environments unprotected."""
+    if not exists(SETTINGS_PATH) and (stray := next(filter(exists, _STRAY_SETTINGS), None)):
+        raise InputError(f"{stray} is not read where it is: move it to {SETTINGS_PATH}")
+
+
 def _git(root: str) -> Git:
     """Importing and asking git take a tenth of a check's time, so they wait until an answer is needed."""
     from onelane.repository.git import Git
@@ -86,6 +94,9 @@ def _git(root: str) -> Git:
 def load_commit(git: Git, commit: str, extra: Iterable[str] = ()) -> Project:
     """Load the workflows as they are at a commit, and the `extra` paths from the repository's root."""
     extra = list(extra)
-    found = git.files(git.commit(commit), [f"{WORKFLOWS_FOLDER}/", SETTINGS_PATH, *extra], BYTES_MAX + 1)
+    found = git.files(
+        git.commit(commit), [f"{WORKFLOWS_FOLDER}/", SETTINGS_PATH, *_STRAY_SETTINGS, *extra], BYTES_MAX + 1
+    )
+    _refuse_stray_settings(found.__contains__)
     files = {path: data for path, data in found.items() if path.endswith(ENDINGS) or path in extra}
     return Project(files, Settings(found.get(SETTINGS_PATH, b""), git.default_branch()), git.repo_name())
