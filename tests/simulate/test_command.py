@@ -168,6 +168,15 @@ def test_a_page_that_cannot_be_written(repository):
     assert (done.returncode, done.stderr.startswith("onelane: cannot write no/out.html: ")) == (2, True)
 
 
+def test_a_page_replaces_only_a_page(repository):
+    for name in ("a.yml", "b.yml"):
+        (repository / name).write_text(PUSHES)
+    done = onelane("simulate", "--html", "a.yml", "b.yml", cwd=repository)
+    assert (done.returncode, "would overwrite a.yml" in done.stderr) == (2, True)
+    assert (repository / "a.yml").read_text() == PUSHES
+    assert [onelane("simulate", "a.yml", "--html", "page", cwd=repository).returncode for _ in range(2)] == [0, 0]
+
+
 def test_names_stay_text_in_the_terminal_and_the_page(repository):
     name = r'"<script>\e[2J"'
     scenario = f"description: {name}\n" + PUSHES.replace("on: push", f"on: push, tag: {name}")

@@ -42,6 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     gc.disable()  # What is read and simulated lives to the end, and each search for garbage costs more than the last.
+    if arguments.html:
+        _refuse_to_overwrite(arguments.html)
     if len(arguments.scenarios) > 1:
         if arguments.json or arguments.html:
             raise InputError(f"{'--json' if arguments.json else '--html'} takes one scenario at a time")
@@ -59,6 +61,14 @@ def main(arguments: argparse.Namespace) -> int:
             raise InputError(f"cannot write {arguments.html}: {error.strerror}") from None
     print(json.dumps(to_json(result), indent=2) if arguments.json else _text(result))
     return 0 if result.holds else 1
+
+
+def _refuse_to_overwrite(path: str) -> None:
+    """Taken for a switch, `--html` swallows the first scenario's name."""
+    named_as_page = path.lower().endswith((".html", ".htm"))
+    old = read_file(path) if not named_as_page and os.path.isfile(path) else b""
+    if old and not old.lower().startswith(b"<!doctype html"):
+        raise InputError(f"--html would overwrite {path}, which is not a page: name one, as in --html timeline.html")
 
 
 def _play_all(project: Project, paths: list[str]) -> int:
