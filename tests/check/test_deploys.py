@@ -5,7 +5,7 @@ import pytest
 from onelane.check.engine import check
 from onelane.check.shell import commands
 from onelane.workflow.source import SourceError
-from tests.check.helpers import MAIN, faults, job, repository, workflow
+from tests.check.helpers import BOTH, MAIN, PER_REF, assert_found, faults, job, repository, workflow
 
 
 def interrupted(*steps, settings="", name="work", **keys):
@@ -97,6 +97,51 @@ def test_a_rig_for_tests_is_no_deploy():
     assert not interrupted("terraform apply", "make check", "terraform destroy")
     assert not interrupted("prisma migrate deploy", name="playwright")
     assert not interrupted("docker compose up -d", "pnpm run db:migrate")
+
+
+ON_MAIN = "if: \"github.ref == 'refs/heads/main'\""
+POSTGRES = "{db: {image: postgres}}"
+
+
+@pytest.mark.parametrize("command", ["./deploy.sh production", "terraform apply", "kubectl apply -f k8s"])
+def test_a_job_that_tests_can_also_deploy(command):
+    limited, named = f"{{run: {command}, {ON_MAIN}}}", f"{{run: {command}, name: Deploy to production}}"
+    assert interrupted("pytest", command)
+    for step in (limited, named):
+        assert interrupted("pytest", step, "./smoke-test.sh")
+        assert interrupted("npm test", step, name="test")
+        assert interrupted("pytest", step, services=POSTGRES)
+    text = workflow(BOTH, job("build", "pytest", limited), group=PER_REF, cancel="true")
+    assert_found(repository(ci=text), "interrupts-deploy")
+
+
+def test_one_sign_does_not_make_a_deploy_of_a_tests_set_up():
+    assert not interrupted("alembic upgrade head", "pytest")
+    assert not interrupted("pytest unit", "alembic upgrade head", "pytest db")
+    assert not interrupted("pytest", "alembic upgrade head", services=POSTGRES)
+    assert not interrupted("helm/kind-action@v1", f"{{run: helm install app ., {ON_MAIN}}}", "pytest")
+    assert not interrupted("{run: kubectl apply -f k8s, name: Deploy the operator}", "pytest")
+    assert not interrupted("{run: helm install app ., if: \"env.ALL || github.ref_name == 'main'\"}", "pytest")
+    for on in (BOTH, "push"):
+        text = workflow(on, job("build", "pytest", "alembic upgrade head"), group=PER_REF, cancel="true")
+        assert faults(repository(ci=text)) == []
+
+
+@pytest.mark.parametrize("action", ["acme/onelane@main", "ops/deploy@v2", "./tools/lane"])
+@pytest.mark.parametrize("script", ["./deploy.sh", "./go.sh"])
+def test_the_action_guards_its_script_under_any_name(action, script):
+    def found(inputs, *more):
+        step = f"{{uses: {action}, with: {{{inputs}, run: {script}}}}}"
+        return faults(repository(cd=workflow(MAIN, job("deploy", step, *more, environment="live"))))
+
+    assert found("store: 'https://example.com', group: live") == []
+    assert found("store: 'https://example.com', group: live", "terraform apply") == [("unguarded-target", "warning")]
+    assert found("attempts: 3") == [("unguarded-target", "warning")]
+
+
+def test_a_job_that_deploys_by_its_name_is_guarded_by_onelane_run():
+    text = workflow(MAIN, job("deploy", "onelane run -g live -- ./go.sh", environment="live"))
+    assert faults(repository(cd=text)) == []
 
 
 @pytest.mark.parametrize("step", ["azure/webapps-deploy@v3", "acme/deploy@v1", "gcloud run deploy api"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache, cached_property
 
-from onelane.check import shell, work
+from onelane.check import shell, trials, work
 from onelane.check.deploy_table import (
     APPLY,
     DEPLOY,
@@ -67,7 +67,7 @@ class Deploy:
 
     | fixed | the table knows where it writes |
     | named | the target has a name of its own, beyond a command that happens to be the same |
-    | guarded | it runs under `onelane run` |
+    | guarded | it runs under `onelane run`, or in onelane's action |
     | address | the target at a glance: it is the same wherever `target` is |
     | target | the same for deploys that write to one place |
     | content | the same where they also write the same there |
@@ -277,18 +277,17 @@ class Deploys:
 
     def _find(self, workflow: Workflow, job: Job) -> list[_Candidate]:
         if own := self.table.jobs.get(f"{workflow.file}/{job.id}"):
-            return [] if own.kind == NONE else [_Candidate(own, None)]
+            return [] if own.kind == NONE else [_whole_job(own, job)]
         if job.uses:
             entry = None if job.callee else self.table.action(job.uses)
             return [_Candidate(entry, None)] if entry and entry.kind != NONE else []
         found = [each for step in self._hinted_steps(job) for each in self._in_step(step)]
-        if found and work.is_trial(workflow, job):
-            keyed = work.has_credentials(workflow, job)
-            found = [each for each in found if each.entry.kind in (SITE, PUBLISH) or (keyed and each.entry.says_deploy)]
+        if found and trials.is_trial(workflow, job):
+            found = [each for each in found if _outlasts_trial(each, workflow, job)]
         elif not found and (entry := guess(job.id, f"the job {job.id}")) and (job.environment or work.logs_in(job)):
             # A job of that name with a host or an environment, but not one that only holds secrets or an approval.
             does_more = any(step.uses or not _only_talks(step.script or "") for step in job.steps)
-            found = [_Candidate(entry, None)] if does_more else []
+            found = [_whole_job(entry, job)] if does_more else []
         return [each for each in found if each.entry.kind != NONE]
 
     def _hinted_steps(self, job: Job) -> Iterator[Step]:
@@ -298,13 +297,38 @@ class Deploys:
             yield from (step for step in job.steps if self.table.could_match(step.node.raw))
 
     def _in_step(self, step: Step) -> Iterator[_Candidate]:
+        in_action = _is_onelane_action(step)
         if step.uses and (entry := self.table.action(step.uses)):
-            yield _Candidate(entry, step)
+            yield _Candidate(entry, step, guarded=in_action)
         for words in shell.commands(step.script or wrapped_script(step.node.raw)):
-            guarded = shell.program(words) == "onelane" and words[1:2] == ["run"] and "--" in words[:-1]
+            guarded = _is_onelane_run(words) and "--" in words[:-1]
             inner = shell.unwrapped(words[words.index("--") + 1 :]) if guarded else words
             if inner and (entry := self.table.command(inner)):
-                yield _Candidate(entry, step, inner, guarded)
+                yield _Candidate(entry, step, inner, guarded or in_action)
+
+
+def _outlasts_trial(candidate: _Candidate, workflow: Workflow, job: Job) -> bool:
+    entry, step = candidate.entry, candidate.step
+    if entry.kind in (SITE, PUBLISH) or (entry.says_deploy and work.has_credentials(workflow, job)):
+        return True
+    return step is not None and trials.is_no_set_up(workflow, job, step)
+
+
+def _whole_job(entry: Entry, job: Job) -> _Candidate:
+    """No step is known to be the deploy, so it is taken to be the one that holds a group, if one does."""
+    held = (
+        _is_onelane_action(step) or any(map(_is_onelane_run, shell.commands(step.script or ""))) for step in job.steps
+    )
+    return _Candidate(entry, None, guarded=any(held))
+
+
+def _is_onelane_action(step: Step) -> bool:
+    """Everyone publishes a copy of their own, under any name, so it is known by its required inputs."""
+    return bool(step.uses) and {"store", "group", "run"} <= _raw_mapping(step.get("with")).keys()
+
+
+def _is_onelane_run(words: list[str]) -> bool:
+    return shell.program(words) == "onelane" and words[1:2] == ["run"]
 
 
 def takes_own_lock(job: Job) -> bool:

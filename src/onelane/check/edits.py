@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from onelane.check.finding import Edit
+from onelane.check.finding import IMPOSSIBLE, Edit
 from onelane.workflow.project import Project
 
 TYPE_CHECKING = False
@@ -62,22 +62,22 @@ def remove(node: Node) -> list[Edit]:
     """Remove a key, and one of the two empty lines around it."""
     edits, lines = replace(node, []), node.source.lines
     for edit in edits:
-        if edit.end < len(lines) and not lines[edit.end - 1].strip() and not lines[edit.start - 2].strip():
+        if 0 < edit.end < len(lines) and not lines[edit.end - 1].strip() and not lines[edit.start - 2].strip():
             edit.end += 1
     return edits
 
 
 def replace(node: Node, lines: list[str]) -> list[Edit]:
-    """Put lines in the place of a key and its value. A key inside `{ }` has no lines of its own, and gets no edit."""
+    """Put lines in the place of a key and its value. A key inside `{ }` has no lines of its own."""
     if not _opens_line(node):
-        return []
+        return [IMPOSSIBLE]
     return [Edit(node.source.path, *_extent(node), _indented(lines, node.key_place.column - 1))]
 
 
 def insert_before(node: Node, lines: list[str]) -> list[Edit]:
     """Put lines before a key and the comment above it, at the key's depth."""
     if not _opens_line(node):
-        return []
+        return [IMPOSSIBLE]
     number, depth = node.key_place.line, node.key_place.column - 1
     while number > 1 and node.source.lines[number - 2].startswith(" " * depth + "#"):
         number -= 1
@@ -100,7 +100,7 @@ def set_on_job(job: Job, members: Members) -> list[Edit]:
 def add_to_job(job: Job, lines: list[str]) -> list[Edit]:
     anchor = job.get("steps") or job.get("uses")
     inside = anchor and job.place.line < anchor.key_place.line < _extent(job.node)[1]  # An alias's keys lie elsewhere.
-    return insert_before(anchor, lines) if anchor and inside else []
+    return insert_before(anchor, lines) if anchor and inside else [IMPOSSIBLE]
 
 
 def set_value(node: Node, key: str, value: str) -> list[Edit]:
@@ -129,7 +129,10 @@ def _indented(lines: list[str], depth: int) -> list[str]:
 
 
 def _opens_line(node: Node) -> bool:
-    return not node.source.lines[node.key_place.line - 1][: node.key_place.column - 1].strip()
+    """A key that follows `{` or a comma lies inside braces, even on a line of its own."""
+    lines, place = node.source.lines, node.key_place
+    above = (text for text in map(str.strip, reversed(lines[: place.line - 1])) if text and not text.startswith("#"))
+    return not lines[place.line - 1][: place.column - 1].strip() and not next(above, "").endswith(("{", ","))
 
 
 def _extent(node: Node) -> tuple[int, int]:

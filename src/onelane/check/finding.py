@@ -51,12 +51,15 @@ class Edit:
         self.lines = list(lines)
 
 
+IMPOSSIBLE = Edit("", 0, 0, [])  # It stands for a change that the file's layout leaves no lines for.
+
+
 class Fix:
-    """There are no edits where only a person can choose the change, as for a file that does not parse."""
+    """There are no edits where only a person can make the change. Half of a fix can be worse than the fault."""
 
     def __init__(self, advice: str, edits: Sequence[Edit] = ()) -> None:
         self.advice = advice
-        self.edits = list(edits)
+        self.edits = [] if IMPOSSIBLE in edits else list(edits)
 
     def along_with(self, other: Fix) -> Fix:
         """Both, unless they edit the same or neighbouring lines."""

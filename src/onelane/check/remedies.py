@@ -90,7 +90,11 @@ def separate_subjects(clash: Clash) -> Fix:
 def keep_every_waiter(survey: Survey, blocks: Iterable[Concurrency]) -> Fix:
     if not survey.project.settings.queue_max:
         return Fix("this server has no longer queue: run the step under `onelane run`, which replaces nobody")
-    return Fix("keep every waiter, in order", [edit for block in blocks for edit in _long_queue(block)])
+    return Fix("keep every waiter, in order", long_queues(survey, blocks))
+
+
+def long_queues(survey: Survey, blocks: Iterable[Concurrency]) -> list[Edit]:
+    return [edit for block in blocks if survey.project.settings.queue_max for edit in _long_queue(block)]
 
 
 def _long_queue(block: Concurrency) -> list[Edit]:

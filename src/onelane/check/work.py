@@ -22,18 +22,9 @@ _MINOR = frozenset((
     "notice", "notification", "notify", "outcome", "report", "required", "result", "results", "slack", "status",
     "success", "summarize", "summary",
 ))  # fmt: skip
-_THROWAWAY = (
-    "kind-action", "kind create", "kind load", "kind cluster", "make kind", "setup-kind", "minikube", "k3s", "k3d",
-    "microk8s", "localstack", "localhost", "sqlite", "pytest", "rspec", "phpunit", "manage.py test", "rails test",
-    "compose up",
-)  # fmt: skip
 _DISPOSABLE = frozenset((
     "prerelease", "preid", "snapshot", "snapshots", "nightly", "canary", "unstable", "experimental", "insiders",
     "rolling", "continuous", "dev", "edge", "preview", "image", "images", "docker", "container",
-))  # fmt: skip
-_TRIALS = frozenset((
-    "test", "tests", "e2e", "integration", "benchmark", "bench", "smoke", "lint", "check", "playwright", "cypress",
-    "jest", "vitest",
 ))  # fmt: skip
 _SHIPPING = frozenset(("deploy", "apply", "release", "publish"))
 _CHANGES = ("event.before", "event.commits", "HEAD^", "HEAD~1")
@@ -98,20 +89,6 @@ def names_a_change(name: str) -> bool:
     return bool(words_of(name) & {"pr", "pull", "issue", "number"})
 
 
-def is_trial(workflow: Workflow, job: Job) -> bool:
-    """Whether whatever it installs or migrates is there only for its own tests."""
-    words, steps = words_of(title(job)), str(job.node.raw.get("steps")).lower()
-    if words & _SHIPPING:
-        return False
-    if job.environment:  # It takes both signs to show that the environment only holds secrets.
-        return bool(words & _TRIALS) and any(mark in steps for mark in _THROWAWAY)
-    conditions = str([step.get("if") for step in job.node.raw.get("steps") or ()])
-    conditional = job.condition or job.needs or re.search(r"github\.|env\.|inputs\.|outputs\.(?!cache)", conditions)
-    if {"push", "pull_request"} <= workflow.triggers.keys() and not (conditional or has_credentials(workflow, job)):
-        return True  # It does the same for anyone's pull request, and has no key to anything.
-    return bool(words & _TRIALS or job.get("services")) or any(mark in steps for mark in _THROWAWAY)
-
-
 def is_named_for_shipping(job: Job) -> bool:
     return bool(words_of(title(job)) & _SHIPPING)
 
@@ -140,7 +117,7 @@ def is_scratch(environment: str) -> bool:
 
 
 def is_rollback(name: str) -> bool:
-    return bool(words_of(name) & {"rollback", "revert", "hotfix"})
+    return bool(words_of(name) & {"rollback", "revert", "undo", "hotfix"})
 
 
 def reads_event_in_env(workflow: Workflow) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from onelane.check import edits, remedies
+from onelane.check.conditions import either
 from onelane.check.contest import name_labels, suspicions
 from onelane.check.finding import WARNING, Fix, Label
 
@@ -69,4 +70,4 @@ def _idle_test(workflow: Workflow) -> str | None:
     bare = [re.sub(r"(?:always|success|!\s*cancelled|!\s*failure)\(\)", "true", each) for each in conditions]
     if any(not each or re.search(r"(?:cancelled|failure)\(\)|\$\{\{", each) for each in bare):
         return None
-    return " && ".join(f"!({each})" for each in bare)
+    return f"!({either(bare)})"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from onelane.check import edits, remedies
 from onelane.check.contest import name_labels, suspicions
 from onelane.check.finding import Fix, Label
@@ -14,7 +16,10 @@ if TYPE_CHECKING:
     from onelane.check.clash import Clash
     from onelane.check.contest import Contest
     from onelane.check.finding import Finding, Suspicion
+    from onelane.check.plan import Seat
     from onelane.check.survey import Survey
+
+_NOT_IN_A_NAME = r"(?<![\w.'-])(?:env|needs|steps|matrix|strategy|secrets|job|runner)[.\[]|hashFiles"
 
 
 def suspect(survey: Survey) -> Iterator[Suspicion]:
@@ -39,13 +44,13 @@ def _fix(clash: Clash) -> Fix:
     first, second = clash.victim.occasion, clash.newcomer.occasion
     if not clash.same_subject:
         return remedies.separate_subjects(clash)
-    if first.on != second.on and not (first.inputs and clash.goes_elsewhere):
+    if first.on != second.on and not ((first.inputs or second.inputs) and clash.goes_elsewhere):
         what, parts = "kind of event", ["github.event_name"]
-    elif first.manual:
+    elif first.manual or second.manual:
         names = [
             name for name in {**first.inputs, **second.inputs} if first.inputs.get(name) != second.inputs.get(name)
         ]
-        what, parts = "choice of inputs", [f"github.event.inputs.{name}" for name in clash.other_inputs or names]
+        what, parts = "choice of inputs", [_choice(clash.victim, name) for name in clash.other_inputs or names]
     elif first.on == "schedule":
         what, parts = "schedule", ["github.event.schedule"]
     elif first.on == "issue_comment":
@@ -56,3 +61,21 @@ def _fix(clash: Clash) -> Fix:
         what, parts = "kind of activity", ["github.event.action"]
     suffix = "".join(f"-{remedies.braces(part)}" for part in parts)
     return Fix(f"give each {what} a group of its own", edits.rename(clash.victim.block, suffix))
+
+
+def _choice(seat: Seat, name: str) -> str:
+    """An input is empty on other events, whose runs must stay in the group of the manual run that does the same."""
+    workflow, bare = seat.plan.workflow, f"github.event.inputs.{name}"
+    plans = seat.plan.survey.plans_of(workflow)
+    automatic = [plan for plan in plans if not plan.occasion.manual]
+    if not automatic:
+        return bare
+    as_value = rf"(?:^|\|\||&&) *(?:github\.event\.)?inputs\.{re.escape(name)} *(?:\|\||$)"
+    for written in re.findall(r"\$\{\{(.*?)\}\}", workflow.source.text, re.DOTALL):
+        expression = " ".join(written.split())
+        if "||" in expression and re.search(as_value, expression) and not re.search(_NOT_IN_A_NAME, expression):
+            return expression
+    reached = {deploy.environment for plan in automatic for _, deploy in plan.deploys} - {None}
+    alike = (plan for plan in plans if reached and {each.environment for _, each in plan.deploys} - {None} == reached)
+    values = {plan.occasion.inputs[name] for plan in alike if name in plan.occasion.inputs}
+    return f"{bare} || {remedies.quoted(values.pop())}" if len(values) == 1 else bare

@@ -35,6 +35,9 @@ def _tell(contest: Contest) -> Finding:
     labels += [Label(newcomer.place, "this is the same group")]
     fix = remedies.keep_every_waiter(victim.plan.survey, sharing_blocks(clash))
     message = f"{newcomer.occasion.words} replaces {victim.occasion.run_words} in the queue"
+    if not clash.same_workflow:
+        files = newcomer.plan.workflow.file, victim.plan.workflow.file
+        message = f"on {newcomer.occasion.words}, {files[0]} replaces {files[1]} in the queue"
     if clash.is_repeat and clash.changes:
         message = "of three quick pushes, the second one's changes are never handled"
         consequence = "The third run looks only at what its own push changed."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from onelane.check import remedies, work
+from onelane.check import remedies, rollbacks, work
 from onelane.check.deploy_table import APPLY, PUBLISH, SITE, TEARDOWN, words_of
 from onelane.check.deploys import takes_own_lock
 from onelane.check.finding import NOTE, WARNING, Finding, Fix, Label, Suspicion, sentence
@@ -15,7 +15,7 @@ from onelane.check.stage import SOON, Stage, time_to_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
     from onelane.check.deploys import Deploy
     from onelane.check.plan import Plan, Seat, Task
@@ -38,12 +38,20 @@ def suspect(survey: Survey) -> Iterator[Suspicion]:
             by_job.setdefault(task.job, []).append((task, deploy))
     for writers in by_target.values():
         writers.sort(key=lambda writer: not writer[0].plan.occasion.moves)
+    races = [*rollbacks.races([writer for writers in by_job.values() for writer in writers])]
+    undoing = {first[1].target: second[0] for first, second, severity in races if severity == WARNING}
+    for writers in by_target.values():
         for index, first in enumerate(writers):
             for second in [*_repeat_of(first), *writers[index + 1 : index + 1 + _RIVALS_MAX]]:
                 if severity := _gravity(first, second):
                     loose = min(first, second, key=lambda writer: len(writer[0].seats))[0]
                     causes = (loose.plan.workflow, loose.leg.frame.workflow, first[1].target)
-                    yield Suspicion(severity, causes, partial(_confirm, first, second, writers, by_job[loose.job]))
+                    fix = partial(_fix, first, writers, by_job[loose.job], undoing.get(first[1].target))
+                    yield Suspicion(severity, causes, partial(_confirm, first, second, fix))
+    for first, second, severity in races:
+        fix = partial(_fix_rollback, first, by_target[first[1].address], second[0])
+        causes = (second[0].plan.workflow, second[0].leg.frame.workflow, first[1].target)
+        yield Suspicion(severity, causes, partial(_confirm, first, second, fix))
 
 
 def _contenders(survey: Survey) -> list[Plan]:
@@ -51,7 +59,11 @@ def _contenders(survey: Survey) -> list[Plan]:
     plans = [plan for plan in survey.plans if plan.may_deploy]
     busy = {plan: None for plan in plans if survey.notes or plan.occasion.moves or plan.seats}
     tools = {deploy.tool for plan in busy for _, deploy in plan.deploys if deploy.kind != PUBLISH}
-    return [plan for plan in plans if plan in busy or not tools.isdisjoint(survey.tools(plan.workflow))]
+    return [
+        plan
+        for plan in plans
+        if plan in busy or not tools.isdisjoint(survey.tools(plan.workflow)) or (tools and rollbacks.may_have(plan))
+    ]
 
 
 def writers_in(plan: Plan) -> Iterator[Writer]:
@@ -145,7 +157,7 @@ def _is_seldom(plan: Plan) -> bool:
     return "push" in workflow.triggers and "paths" in workflow.triggers["push"].filters
 
 
-def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list[Writer]) -> Finding | None:
+def _confirm(first: Writer, second: Writer, fix: Callable[[], Fix]) -> Finding | None:
     (task, deploy), (other, rival) = first, second
     stage = Stage()
     lead = time_to_start(other) - time_to_start(task)
@@ -185,12 +197,20 @@ def _confirm(first: Writer, second: Writer, writers: list[Writer], callers: list
     if task.plan.occasion is other.plan.occasion:
         both = task.plan.occasion.twice if first is second else f"two workflows started by {task.plan.occasion.words}"
     message = f"{both} can {act} at the same time"
-    fix = _fix(task.plan, [each for each, its in writers if its.target == deploy.target], callers)
-    return Finding(message, labels, story, fix, stage.scenario(a, b, times=True))
+    return Finding(message, labels, story, fix(), stage.scenario(a, b, times=True))
 
 
-def _fix(example: Plan, writers: list[Task], callers: list[Writer]) -> Fix:
+def _fix_rollback(first: Writer, rivals: list[Writer], rollback: Task) -> Fix:
+    if rollbacks.serves_several(rollback):
+        return Fix("give the rollback of each environment the group that the deploy to that environment has")
+    return _fix(first, rivals, [], rollback)
+
+
+def _fix(first: Writer, rivals: list[Writer], callers: list[Writer], rollback: Task | None) -> Fix:
     """All who write to the target get one group. Other callers of the same job have the same fault, and get theirs."""
+    example = first[0].plan
+    writers = [task for task, deploy in rivals if deploy.target == first[1].target]
+    writers += [rollback] if rollback and not rollbacks.serves_several(rollback) else []
     survey, preview = example.survey, example.occasion.kind == PULL_REQUEST
 
     def deploying(workflow: Workflow) -> list[Plan]:
@@ -205,7 +225,7 @@ def _fix(example: Plan, writers: list[Task], callers: list[Writer]) -> Fix:
         name = guards[0].name if guards else f"deploy-{remedies.stem(example.workflow.path)}"
         name += f"-{remedies.braces(remedies.NUMBER)}" * preview
         guarded = [seat for seat in guards if seat.name == name]
-        changes = remedies.keep_every_waiter(survey, dict.fromkeys(seat.block for seat in guarded)).edits
+        changes = remedies.long_queues(survey, dict.fromkeys(seat.block for seat in guarded))
         for seat in guarded:
             workflows.pop(seat.plan.workflow, None)
     for workflow, own_name in (_names_for(callers, preview=preview) | dict.fromkeys(workflows, name)).items():

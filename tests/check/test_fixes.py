@@ -1,0 +1,100 @@
+"""A fix is whole, reads well, and leads to a clean file."""
+
+import itertools
+
+import pytest
+
+from onelane.check import edits
+from onelane.check.conditions import either
+from onelane.check.engine import check
+from onelane.workflow.node import Node
+from tests.check.helpers import MAIN, TEST, assert_sound, cancelling, faults, job, repository, workflow
+
+PUSH_OR_CHOICE = (
+    "{push: {branches: [main]}, workflow_dispatch: {inputs: {target: {type: choice, options: [staging, production]}}}}"
+)
+REVIEWED = 'environments.production.reviewers = ["operations"]'
+
+
+def deploy(environment, name=None, **keys):
+    return job(name or environment, f"./deploy.sh {environment}", environment=environment, **keys)
+
+
+@pytest.mark.parametrize(
+    ("target", "part"),
+    [
+        ("inputs.target || 'staging'", "inputs.target || 'staging'"),
+        ("github.event_name == 'push' && 'staging' || inputs.target",) * 2,
+        ("inputs.target != '' && format('{0}', inputs.target) || 'staging'", "github.event.inputs.target || 'staging'"),
+    ],
+)
+def test_a_push_stays_in_the_group_of_the_manual_run_to_the_same_place(target, part):
+    text = workflow(PUSH_OR_CHOICE, deploy(f"${{{{ {target} }}}}", "go"), group="cd", cancel="true")
+    project = repository(cd=text)
+    [finding] = (each for each in check(project) if each.rule == "cancels-other-change")
+    assert [edit.lines for edit in finding.fix.edits] == [[f"  group: cd-${{{{ {part} }}}}"]]
+    assert_sound(project, finding)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "joined"),
+    [
+        (["(a) || ((b) && (c))", "b && c"], "a || (b && c)"),
+        (["a && b", "b && a", "a && b && c"], "a && b"),
+        (["true && (a || b)", "c"], "a || b || c"),
+        (["(a || b) && !(c && d)"], "(a || b) && !(c && d)"),
+        (["(a) == (b)", "contains(a, ') || (')"], "(a) == (b) || contains(a, ') || (')"),
+    ],
+)
+def test_conditions_are_joined_without_a_redundant_clause(conditions, joined):
+    assert either(conditions) == joined
+
+
+def test_joined_conditions_mean_the_same():
+    forms = ["A", "!A", "A && B", "(A || B) && C", "A || B && C", "!(A && C) && (B)", "((A && B) || !C)", "true && B"]
+    for pair, values in itertools.product(itertools.combinations(forms, 2), itertools.product("01", repeat=3)):
+        table = str.maketrans(dict(zip("ABC", values, strict=True)))
+        truths = [
+            Node.of(f"${{{{ !!({text.translate(table)}) }}}}", "").evaluate({}) for text in (*pair, either([*pair]))
+        ]
+        assert truths[2] == any(truths[:2]), (pair, values)
+
+
+GATE = job("gate", "echo approved", needs="test", environment="production", concurrency=cancelling("ask"))
+STAGES = deploy("staging", needs="test"), deploy("production", needs="staging")
+PROMOTIONS = {
+    "two stages": workflow(MAIN, deploy("staging"), STAGES[1], group="release"),
+    "a matrix": workflow(MAIN, deploy("staging", strategy="{matrix: {zone: [a, b]}}"), STAGES[1], group="release"),
+    "tests first": workflow(MAIN, TEST, *STAGES, group="release"),
+    "a gate already": workflow(MAIN, TEST, GATE, deploy("live", needs="gate"), group="release"),
+}
+
+
+@pytest.mark.parametrize("text", PROMOTIONS.values(), ids=PROMOTIONS)
+def test_freeing_an_approval_keeps_the_other_jobs_apart_and_in_order(text):
+    project = repository(REVIEWED, cd=text)
+    [finding] = check(project)
+    fixed = edits.apply(project, finding.fix.edits)
+    assert (finding.rule, faults(fixed)) == ("approval-blocks", [])
+    [jobs] = (each.jobs.values() for each in fixed.workflows.values())
+    assert sum(each.id == "gate" or each.id.startswith("approve-") for each in jobs) == 1
+
+
+def test_the_fixes_for_a_promotion_with_no_group_come_to_an_end():
+    project = repository(REVIEWED, cd=workflow(MAIN, TEST, *STAGES))
+    for _ in range(2):
+        project = edits.apply(project, check(project)[0].fix.edits)
+    assert faults(project) == []
+
+
+@pytest.mark.parametrize("gap", [" ", "\n    "])
+def test_a_fix_that_cannot_be_made_whole_has_no_edits(gap):
+    keys = ["needs: test", "concurrency: live", "runs-on: ubuntu-latest", "steps: [{run: ./deploy.sh}]"]
+    [finding] = check(repository(cd=workflow(MAIN, TEST, f"  ship: {{{gap}{f',{gap}'.join(keys)}}}\n")))
+    assert (finding.rule, finding.fix.edits) == ("out-of-order", [])
+
+
+def test_a_waiter_that_another_workflow_replaces_is_told_by_file():
+    files = {name: workflow(MAIN, job("go", f"./deploy.sh {name}"), group="deploy") for name in ("api", "web")}
+    [finding] = check(repository(**files))
+    assert finding.message == "on a push to main, web.yml replaces api.yml in the queue"
