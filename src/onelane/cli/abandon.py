@@ -5,7 +5,7 @@ A holder that can still hear of it kills its command with no grace. Try 'onelane
 
 import argparse
 
-from onelane.cli import tickets
+from onelane.cli import lookup, tickets
 from onelane.groups.commands import Abandon
 from onelane.text import say
 
@@ -22,5 +22,5 @@ def main(arguments: argparse.Namespace) -> int:
         f"ticket {ticket.id} of group '{ticket.group}' {'ended' if before.live else 'had already ended'} {ticket.state}"
     )
     if before.live and ticket.started and ticket.request_id:
-        say(f"once you know what request '{ticket.request_id}' did: onelane resolve {ticket.id} succeeded (or failed)")
+        say(f"once you know what request '{ticket.request_id}' did: {lookup.settle_command(ticket)}")
     return 0

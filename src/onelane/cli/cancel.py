@@ -19,10 +19,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     before, ticket = tickets.apply_to_ticket(arguments, Cancel, force=arguments.force, comment=arguments.reason)
-    if ticket.live:
+    if ticket.live and ticket.survivors:
+        say(f"ticket {ticket.id} cannot kill {ticket.survivors}; kill that yourself to free group '{ticket.group}'")
+    elif ticket.live:
         say(f"ticket {ticket.id} is stopping; group '{ticket.group}' is free once its work is dead")
     elif before.live:
-        say(f"ticket {ticket.id} of group '{ticket.group}' ended {ticket.state}: {ticket.reason}")
+        say(f"ticket {ticket.id} of group '{ticket.group}' has ended: {ticket.reason}")
     else:
         say(f"ticket {ticket.id} had already ended {ticket.state}")
     return 0

@@ -5,10 +5,11 @@ The record has no command arguments and no environment, which may hold secrets."
 from __future__ import annotations
 
 import argparse
+import re
 import time
 from datetime import datetime
 
-from onelane.cli import options, tables, tickets
+from onelane.cli import lookup, options, tables, tickets
 from onelane.durations import format_duration, parse_duration
 from onelane.errors import InputError
 from onelane.groups.obstacle import facts
@@ -39,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="STATE",
         help="only these",
     )
-    add("--since", type=_moment, metavar="WHEN", help="joined since then: an age such as 2h, or a date and time")
+    add("--since", type=_moment, metavar="WHEN", help="joined since then: an age such as 2h, 08:30 today, or a date")
     add("--until", type=_moment, metavar="WHEN", help="joined until then")
     add("--limit", type=_count, metavar="N", help=f"the newest N (default: {_SHOWN}; with --json, {_LISTED})")
     add("--ticket", metavar="ID", help="only this ticket, in full")
@@ -48,14 +49,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _moment(text: str) -> float:
     try:
-        return datetime.fromisoformat(text).timestamp()
+        return datetime.fromisoformat(_with_date(text)).timestamp()
     except (ValueError, OverflowError):
         try:
             return time.time() - parse_duration(text)
         except InputError:
             raise argparse.ArgumentTypeError(
-                f"{text!r} is neither an age like 2h nor a time like 2026-05-01T09:30"
+                f"{text!r} is neither an age like 2h nor a time like 09:30 or 2026-05-01T09:30"
             ) from None
+
+
+def _with_date(text: str) -> str:
+    """Complete the short forms that the table prints: a time is today's, and a day is the last one of that name."""
+    today = datetime.now()
+    if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
+        return f"{today:%Y-%m-%d} {'0' * (text[1] == ':')}{text}"
+    if re.fullmatch(r"\d\d-\d\d( .*)?", text):
+        return f"{today.year - (text[:5] > f'{today:%m-%d}')}-{text}"
+    return text
 
 
 def _count(text: str) -> int:
@@ -74,9 +85,10 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     with options.open_store(arguments) as store:
         snapshot = store.snapshot(repo, name)  # It also clears the dead, who would otherwise be shown as running.
-        found = [store.require_ticket(arguments.ticket)] if arguments.ticket else store.history(query)
+        found = [lookup.find_ticket(store, arguments.ticket)] if arguments.ticket else store.history(query)
         if name and not found and name.isalnum() and (ticket := store.ticket(name)):
             say(f"{name} is a ticket of group '{ticket.group}'; to see it, use --ticket {name}")
+        nothing = lookup.never_used(store, repo, name) if name and not (found or snapshot.groups) else "no tickets"
     if len(found) == limit and not arguments.limit:
         say(f"these are the newest {limit}; for more, use --limit")
     if arguments.json:
@@ -88,7 +100,7 @@ def main(arguments: argparse.Namespace) -> int:
     only = found[0].group if len({ticket.key for ticket in found}) == 1 else None
     view: list[RenderableType] = [tables.whereabouts(store, repo, only)]
     if not found:
-        view.append(tables.text("no tickets"))
+        view.append(tables.text(nothing))
     elif arguments.full or arguments.ticket:
         view += [part for ticket in found for part in (tables.text(""), *_record(ticket))]
     else:
@@ -178,6 +190,4 @@ def _changes(changes: list[Change]) -> RenderableType:
         ]
         for change in changes
     ]
-    table = tables.table(["", "", ""], rows, whole=2)
-    table.show_header = False
-    return table
+    return tables.table(["", "", ""], rows, whole=2)

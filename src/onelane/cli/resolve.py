@@ -25,5 +25,6 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     retry = "does nothing" if ticket.resolution == SUCCEEDED else "runs again"
     consequence = f"; a retry of request '{ticket.request_id}' {retry}" if ticket.request_id else ""
-    say(f"ticket {ticket.id} of group '{ticket.group}' is resolved as {ticket.resolution}{consequence}")
+    earlier = f", no longer as {before.resolution}" if before.resolution else ""
+    say(f"ticket {ticket.id} of group '{ticket.group}' is resolved as {ticket.resolution}{earlier}{consequence}")
     return 0

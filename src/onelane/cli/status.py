@@ -1,11 +1,12 @@
-"""Show who holds each group and who waits, in every repo unless one is given."""
+"""Show who holds each group and who waits, and the unsettled requests, in every repo unless one is given."""
 
 from __future__ import annotations
 
 import argparse
+import shlex
 import time
 
-from onelane.cli import options, tables, tickets
+from onelane.cli import lookup, options, tables, tickets
 from onelane.durations import format_duration
 from onelane.errors import InputError, StoreUnavailableError
 from onelane.groups.group import Group
@@ -24,6 +25,8 @@ EXAMPLE = """
 onelane status
 onelane status deploy --watch
 """
+_IDLE = "nothing holds or waits"
+_UNSETTLED_SHOWN = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
         elif arguments.watch:
             _watch(store, snapshot, repo, name)
         else:
-            tables.show(_view(store, snapshot, repo, name))
+            tables.show([*_view(store, snapshot, repo), *_remarks(store, snapshot, repo, name)])
     return 0
 
 
@@ -65,10 +68,12 @@ def _watch(store: Store, snapshot: Snapshot, repo: str | None, name: str | None)
 
     console, shown = tables.console(), None
     with Live(console=console, auto_refresh=False, transient=not console.is_terminal) as live:
-        trouble = ""
+        remarks = _remarks(store, snapshot, repo, name)
+        trouble: list[Text] = []
         while True:
-            view = [*_view(store, snapshot, repo, name), *([tables.text(trouble, "bold red")] if trouble else [])]
-            situation = trouble, [(group.hold, [(t.id, t.state) for t in group.tickets]) for group in snapshot.groups]
+            view = [*_view(store, snapshot, repo), *remarks, *trouble]
+            states = [(group.holds, [(t.id, t.state) for t in group.tickets]) for group in snapshot.groups]
+            situation = states, remarks, trouble
             if console.is_terminal:
                 live.update(Stack(*view), refresh=True)
             elif situation != shown:
@@ -76,25 +81,57 @@ def _watch(store: Store, snapshot: Snapshot, repo: str | None, name: str | None)
             shown = situation
             time.sleep(0.5)
             try:
-                snapshot, trouble = store.snapshot(repo, name), ""
+                snapshot = store.snapshot(repo, name)
+                remarks, trouble = _remarks(store, snapshot, repo, name), []
             except StoreUnavailableError as error:
-                trouble = f"out of date: {error}"
+                trouble = [tables.text(f"out of date: {error}", "bold red")]
 
 
-def _view(store: Store, snapshot: Snapshot, repo: str | None, name: str | None) -> list[RenderableType]:
+def _view(store: Store, snapshot: Snapshot, repo: str | None) -> list[RenderableType]:
     view: list[RenderableType] = [tables.whereabouts(store, repo)]
-    if not snapshot.groups:
-        view.append(tables.text(f"group '{name}' has never been used" if name else "nothing holds or waits"))
     for group in snapshot.groups:
         view += [tables.text(""), _heading(group)]
-        holds = filter(None, [group.hold, group.failure if group.failure != group.hold else None])
-        view += [tables.text(describe_hold(hold, snapshot.now), "bold yellow") for hold in holds]
+        view += [tables.text(describe_hold(hold, snapshot.now), "bold yellow") for hold in group.holds]
         places = {waiter.id: str(place) for place, waiter in enumerate(group.queue, 1)}
         ordered = sorted(group.tickets, key=lambda ticket: (not ticket.holding, not ticket.queued))
-        rows = [_row(ticket, places.get(ticket.id, ""), snapshot.now) for ticket in ordered]
-        headings = ["PLACE", "TICKET", "STATE", "FOR", "WHO", "REASON"]
-        view.append(tables.table(headings, rows, whole=4) if rows else tables.text("nothing holds or waits"))
+        if rows := [_row(ticket, places.get(ticket.id, ""), snapshot.now) for ticket in ordered]:
+            view.append(tables.table(["PLACE", "TICKET", "STATE", "FOR", "WHO", "REASON"], rows, whole=4))
+        elif not group.hold:
+            view.append(tables.text(_IDLE))
     return view
+
+
+def _remarks(store: Store, snapshot: Snapshot, repo: str | None, name: str | None) -> list[Text]:
+    """Return what the groups' tables do not show."""
+    lines = [] if snapshot.groups else [tables.text(lookup.never_used(store, repo, name) if name else _IDLE)]
+    for paragraph in (_unsettled(store, repo, name), _elsewhere(store, repo, name) if repo else []):
+        lines += [tables.text(""), *paragraph] if paragraph else []
+    return lines
+
+
+def _unsettled(store: Store, repo: str | None, name: str | None) -> list[Text]:
+    found = [each for each in store.unsettled(repo) if name is None or each.group.casefold() == name.casefold()]
+    if not found:
+        return []
+    shown = found if name else found[-_UNSETTLED_SHOWN:]
+    lines = [tables.text("unsettled requests: look at the target, then say what each did", "bold yellow")]
+    for ticket in shown:
+        when = tables.clock_time(ticket.ended_at or ticket.created_at)
+        lines.append(tables.text(f"'{ticket.request_id}' of {ticket.group} in {ticket.repo}, {ticket.state} at {when}"))
+        lines.append(tables.text(f"  {lookup.settle_command(ticket)}"))
+    if older := found[: -len(shown)]:
+        example = shlex.quote(older[-1].group)
+        lines.append(tables.text(f"and {len(older)} older; to see all of a group's: onelane status {example}"))
+    return lines
+
+
+def _elsewhere(store: Store, repo: str, name: str | None) -> list[Text]:
+    """A forgotten or a leftover repo setting must not make a busy store look idle."""
+    others = [group for group in store.snapshot(None, name).groups if group.key[0] != repo.casefold()]
+    if not (count := sum(bool(group.tickets or group.hold) for group in others)):
+        return []
+    command = shlex.join(["onelane", "status", *filter(None, [name]), "--all-repos"])
+    return [tables.text(f"{count} busy or held group{'s' * (count != 1)} in other repos: {command}", "yellow")]
 
 
 def _heading(group: Group) -> Text:

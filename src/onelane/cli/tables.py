@@ -10,11 +10,12 @@ from onelane.text import printable, wants_colour
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
-    from rich.table import Table
     from rich.text import Text
 
     from onelane.store.base import Store
 
+_GAP = 2
+_FOLDED_MIN = 18  # A ticket's id in a sentence must fit on one line, to be copied.
 _STATE_STYLES = {
     "running": "bold green",
     "succeeded": "green",
@@ -49,18 +50,38 @@ def state_text(state: str) -> Text:
     return text(state, _STATE_STYLES.get(state, "dim"))
 
 
-def table(headings: list[str], rows: list[list[Text]], *, whole: int) -> Table:
-    """Return a table without its empty columns. The first `whole` columns are never folded."""
+def table(headings: list[str], rows: list[list[Text]], *, whole: int) -> RenderableType:
+    """Return a table without its empty columns. The first `whole` columns are never folded.
+
+    Where that leaves the others too little room, they go below each row.
+    """
     from rich.table import Table
 
-    kept = [index for index in range(len(headings)) if any(row[index].plain for row in rows)]
-    result = Table(box=None, pad_edge=False, header_style="dim")
-    for index in kept:
-        width = max(len(headings[index]), *(row[index].cell_len for row in rows)) if index < whole else None
-        result.add_column(headings[index], no_wrap=index < whole, min_width=width, overflow="fold")
+    longest = {index: max(row[index].cell_len for row in rows) for index in range(len(headings))}
+    widths = {index: max(width, len(headings[index])) for index, width in longest.items() if width}
+    needed = sum(_GAP + (width if index < whole else min(width, _FOLDED_MIN)) for index, width in widths.items())
+    if needed - _GAP > console().width:
+        heading_row = [text(heading, "dim") for heading in headings[:whole]]
+        return _stacked([heading_row, *rows] if any(headings) else rows, widths, whole)
+    result = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headings))
+    for index, width in widths.items():
+        least = width if index < whole else None
+        result.add_column(headings[index], no_wrap=index < whole, min_width=least, overflow="fold")
     for row in rows:
-        result.add_row(*(row[index] for index in kept))
+        result.add_row(*(row[index] for index in widths))
     return result
+
+
+def _stacked(rows: list[list[Text]], widths: dict[int, int], whole: int) -> RenderableType:
+    from rich.console import Group
+    from rich.padding import Padding
+
+    lines: list[RenderableType] = []
+    for row in rows:
+        cells = [row[index] + " " * (width - row[index].cell_len) for index, width in widths.items() if index < whole]
+        lines.append(text(" ").join(cells))
+        lines += [Padding(cell, (0, 0, 0, 2 * _GAP)) for cell in row[whole:] if cell.plain]
+    return Group(*lines)
 
 
 def clock_time(moment: float) -> str:

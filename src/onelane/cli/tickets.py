@@ -6,7 +6,7 @@ import argparse
 import json
 
 from onelane import settings
-from onelane.cli import options
+from onelane.cli import lookup, options
 from onelane.client import origin
 from onelane.groups.limits import check_name
 from onelane.text import printable
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 def add_ticket(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ticket", metavar="TICKET", help="its id, as 'onelane status' shows it")
+    parser.add_argument(
+        "ticket", metavar="TICKET", help="its id, as 'onelane status' shows it, or its first 4 or more letters"
+    )
     options.add_store(parser, repo=False)
     parser.add_argument(
         "--repo", help=argparse.SUPPRESS
@@ -33,7 +35,7 @@ def apply_to_ticket(
 ) -> tuple[Ticket, Ticket]:
     """Apply a person's command to the ticket named in the arguments, and return it as it was before and after."""
     with options.open_existing_store(arguments) as store:
-        before = store.require_ticket(arguments.ticket)
+        before = lookup.find_ticket(store, arguments.ticket)
         command = kind(repo=before.repo, group=before.group, ticket=before.id, actor=settings.os_user(), **fields)
         after = store.apply(command).ticket
     assert after is not None

@@ -27,7 +27,7 @@ _CODES = {
     PENDING: "34",
     WAITING: "35",
 }
-_PLOT_MIN = 20
+_PLOT_MIN = 10
 
 
 def in_tone(text: str, tone: str | None, colour: bool) -> str:
