@@ -101,7 +101,7 @@ def test_outside_a_transaction_it_would_guard_nothing(url):
 
 @pytest.mark.parametrize("token", ["10", None, True, -1, 2**53])
 def test_a_token_is_a_whole_number(url, token):
-    with pytest.raises(InputError, match="whole number"):
+    with pytest.raises(InputError, match="whole number, not str" if token == "10" else "whole number"):
         write(url, token)
 
 

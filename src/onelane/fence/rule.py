@@ -24,7 +24,9 @@ class Pass(NamedTuple):
 
 
 def validate(offered: Pass) -> None:
-    if type(offered.token) is not int or not 0 <= offered.token <= TOKEN_MAX:
+    if type(offered.token) is not int:
+        raise InputError(f"a fence token is a whole number, not {type(offered.token).__name__}; pass an int")
+    if not 0 <= offered.token <= TOKEN_MAX:
         raise InputError(f"a fence token is a whole number from 0 to {TOKEN_MAX}, not {offered.token!r}")
     if offered.group is not None and not 0 < len(offered.group) <= _GROUP_MAX:
         raise InputError(f"a group's name has 1 to {_GROUP_MAX} characters, not {len(offered.group)}")
