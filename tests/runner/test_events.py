@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.support import ROOT, onelane, until
-from tests.support.runs import read_lines, tickets
+from tests.support.runs import tickets
 from tests.support.shop import one_job
 
 REPORT = """
@@ -104,7 +104,9 @@ def test_the_documented_hook_deploys_a_push_to_a_bare_repository(shop):
     shop.git("push", "--quiet", bare, ":other")
     until(lambda: "start hook/main" in shop.log())  # The push has returned, and the deploy goes on.
     (shop.scene / "hook.go").touch()
-    until(lambda: any(f"at {pushed[:7]}: success" in line for line in read_lines(bare / "onelane.log")))
+    logs = {log.name.partition("Z-")[2]: log for log in (bare / "onelane-logs").iterdir()}
+    until(lambda: f"at {pushed[:7]}: success" in logs[f"heads-main-{pushed[:7]}.log"].read_text())
+    until(lambda: "does not run" in logs[f"heads-other-{pushed[:7]}.log"].read_text())
     assert shop.log()[0] == f"{pushed} refs/heads/main []"
     [ticket] = tickets()
     assert (ticket["repo"], ticket["commit"], ticket["generation"]) == ("local/shop", pushed, 1)
@@ -175,3 +177,35 @@ def test_a_workflow_for_the_other_kind_of_ref_says_what_to_add(shop):
     assert shop.run().stderr.endswith("it filters on tags only; add --ref TAG\n")
     shop.git("tag", "v1")
     assert shop.run("--ref", "v1").stdout == "[main] ran\n"
+
+
+def test_secrets_and_variables_that_are_read_but_not_given_are_named_once(shop):
+    callee = "on: workflow_call\njobs: {a: {steps: [{run: 'echo ${{ secrets.NAME }}'}]}}"
+    shop.write(".github/workflows/heir.yml", callee.replace("NAME", "INHERITED"))
+    shop.write(".github/workflows/other.yml", callee.replace("NAME", "RENAMED"))
+    shop.workflow("""
+    on: push
+    env: {URL: "${{ vars.url }}"}
+    jobs:
+      heir: {uses: ./.github/workflows/heir.yml, secrets: inherit}
+      other: {uses: ./.github/workflows/other.yml, secrets: {RENAMED: "${{ secrets.KEY }}"}}
+      main:
+        steps:
+          - {if: vars.WANTED, run: "echo ${{ secrets.KEY }} ${{ vars[github.job] }}"}
+          - {uses: a/b@v1, with: {token: "${{ secrets.LEFT_OUT }}"}}
+    """)
+    done = shop.run("--skip-uses", "a/b", "--var", "URL=x")
+    assert (done.returncode, done.stderr.splitlines()[0]) == (
+        0,
+        "onelane: not given, and so empty: secrets.INHERITED, secrets.KEY, vars.WANTED; "
+        "add --secret INHERITED --secret KEY --var WANTED=VALUE",
+    )
+    options = ["--var", "URL=x", "--var", "wanted=", "--secret", "KEY", "--secret", "INHERITED"]
+    assert "not given" not in shop.run("--skip-uses", "a/b", *options, KEY="one", INHERITED="two").stderr
+
+
+@pytest.mark.parametrize(("job", "is_idle"), [("", True), (GROUP, False)])
+def test_a_generation_with_no_group_to_order_is_pointed_out(shop, job, is_idle):
+    shop.workflow(one_job("- run: echo ran", job))
+    done = shop.run("--generation", "0")
+    assert (done.stdout, "--generation orders nothing" in done.stderr) == ("[main] ran\n", is_idle)

@@ -32,6 +32,7 @@ from onelane.runner.executor import Outcome
 from onelane.runner.job import LiveJob
 from onelane.runner.masks import Masks
 from onelane.runner.plan import Plan
+from onelane.runner.remarks import remarks
 from onelane.runner.summary import Report
 from onelane.runner.tickets import LiveTicket
 from onelane.text import say
@@ -63,6 +64,8 @@ class Driver:
             fields={"repo": plan.repo, "committed_at": subject.committed_at, **origin.person(), **plan.fields},
         )
         preflight.verify(plan, self._run.frame.contexts)
+        for remark in remarks(plan, self._run.frame.contexts["vars"]):
+            say(remark)
         self._masks = _masks_for(plan)
         self._tickets: dict[str, LiveTicket] = {}
         self._jobs: dict[Leg, LiveJob] = {}

@@ -25,7 +25,7 @@ def verify(plan: Plan, contexts: dict[str, Any]) -> None:
     project.verify_calls(plan.subject.workflow)
     present = {name.casefold() for name in plan.gates}
     missing = [each.name for each in protected_environments(project) if each.name.casefold() not in present]
-    for workflow in _reachable(plan):
+    for workflow in reachable(plan):
         if stray := next((each for each in stray_keys(workflow) if each.drops_guard), None):
             raise stray.key.error(stray.problem)
         known = contexts if workflow is plan.subject.workflow else {**contexts, "inputs": unknown("inputs")}
@@ -51,11 +51,14 @@ def reason_for_act(plan: Plan, job: Job) -> SourceError | None:
     return None
 
 
-def _reachable(plan: Plan) -> Iterator[Workflow]:
+def reachable(plan: Plan, *, inheriting: bool = False) -> Iterator[Workflow]:
+    """Yield the run's workflow and those that it calls, or only those that inherit its secrets."""
     project, workflows = plan.subject.project, [plan.subject.workflow]
     for workflow in workflows:
         yield workflow
         for job in workflow.jobs.values():
+            if inheriting and not ((secrets := job.get("secrets")) and secrets.raw == "inherit"):
+                continue
             if (callee := project.callee(job)) and callee not in workflows and not plan.skips(job.uses):
                 workflows.append(callee)
 
