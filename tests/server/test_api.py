@@ -45,6 +45,24 @@ def test_a_body_that_is_no_json_object_is_refused(server, body):
     assert answer.body["error"] == "InputError"
 
 
+def test_a_body_sent_as_curls_default_type_is_told_the_right_one(server, where):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = server.request("POST", "/v1/commands/join", server.token(), where | {"id": "x"}, form)
+    assert (answer.status, "Content-Type: application/json" in answer.body["message"]) == (422, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "deed"),
+    [
+        ("join", {"id": "x"}, "running in"),
+        ("review", {"ticket": "x", "actor": "", "approved": True}, "approving or rejecting a ticket in"),
+    ],
+)
+def test_too_low_a_role_is_refused_in_the_users_words(server, where, name, fields, deed):
+    answer = server.request("POST", f"/v1/commands/{name}", server.token(role="read"), where | fields)
+    assert answer.body["message"].startswith(f"{deed} group 'deploy' needs the role")
+
+
 @pytest.mark.parametrize("path", ["/v1/commands/join", "/login"])
 def test_an_oversized_body_gets_413_before_it_is_all_sent(server, path):
     chunk = b"x" * (BODY_MAX + 1)

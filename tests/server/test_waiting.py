@@ -1,5 +1,7 @@
 """Long polls, on each kind of database: who wakes them, and that nothing between a poll and its wait is lost."""
 
+import os
+import resource
 import signal
 import socket
 import subprocess
@@ -166,3 +168,22 @@ def test_a_server_that_stops_dismisses_its_waiters_and_leaves_no_pipe(own_server
         own_server.kill(signal.SIGTERM)
         assert waiting.result().body == {"news": True}
     assert own_server.database.sidecar.server_pipes() == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process")
+def test_a_waiter_and_a_finished_holder_sit_out_a_full_disk(own_server, where):
+    environment = os.environ | own_server.environment(repos=[where["repo"]])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = ["onelane", "run", "-g", "deploy", "--", "sh", "-c", "echo ran; cat"]
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as holder:
+        assert holder.stdout.readline() == "ran\n"
+        command[2:2] = ["--lease", "3s"]
+        with subprocess.Popen(command, env=environment, text=True, **pipes) as waiter:
+            assert "waiting for" in waiter.stderr.readline()
+            limit = resource.prlimit(own_server.process.pid, resource.RLIMIT_FSIZE)
+            resource.prlimit(own_server.process.pid, resource.RLIMIT_FSIZE, (4096, limit[1]))
+            holder.stdin.close()
+            complaints = [holder.stderr.readline(), waiter.stderr.readline()]
+            resource.prlimit(own_server.process.pid, resource.RLIMIT_FSIZE, limit)
+            assert all(line.endswith("trying again\n") for line in complaints), complaints
+            assert (waiter.communicate()[0], waiter.returncode, holder.wait()) == ("ran\n", 0, 0)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onelane.errors import ForbiddenError, NotFoundError
+from onelane.errors import ForbiddenError, NotFoundError, StoreError, StoreUnavailableError
 from onelane.groups import commands
 from onelane.groups.environment import Environment
 from onelane.groups.limits import validate
@@ -12,6 +12,19 @@ from onelane.groups.machine import Reply
 from onelane.groups.ticket import Ticket
 from onelane.server.tokens import OPERATE, ROLES, RUN
 from onelane.store.base import Database, HistoryQuery, Snapshot
+
+# In the words of the person who asked, who has typed no command's own name.
+_DEEDS: dict[type[commands.Command], str] = {
+    **dict.fromkeys(commands.FROM_OWN_CLIENT, "running in"),
+    commands.Cancel: "cancelling a ticket in",
+    commands.Abandon: "abandoning a ticket in",
+    commands.Resolve: "resolving a ticket in",
+    commands.Review: "approving or rejecting a ticket in",
+    commands.Hold: "putting a hold on",
+    commands.Resume: "resuming",
+    commands.SetMark: "changing the mark of",
+    commands.Expire: "clearing dead tickets from",
+}
 
 
 class UnauthenticatedError(ForbiddenError):
@@ -65,7 +78,7 @@ class Access:
             raise ForbiddenError(f"this token is for {reached}, not for repo '{repo}'; choose one with --repo")
 
     def apply(self, command: commands.Command) -> Reply:
-        deed = f"'{commands.command_name(type(command))}' in group '{command.group}'"
+        deed = f"{_DEEDS[type(command)]} group '{command.group}'"
         self.require_role(least_role(type(command)), deed)
         validate(command)
         self._require_repo(command.repo)
@@ -77,7 +90,13 @@ class Access:
             self.require_role(OPERATE, f"cancelling somebody else's ticket in group '{command.group}'")
         if "actor" in command.FIELDS:
             command = command.replace(actor=self.caller.actor)
-        return self._database.apply(command)
+        try:
+            return self._database.apply(command)
+        except StoreError as error:
+            if isinstance(command, (commands.Poll, commands.Stop, commands.Finish)):
+                # Somebody may free the disk. A client that has a place or an outcome to lose should wait for that.
+                raise StoreUnavailableError(str(error)) from error
+            raise
 
     def _vouch_for(self, join: commands.Join) -> commands.Join:
         caller = self.caller

@@ -56,6 +56,8 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes) and error.body:  # It was left unparsed, for its declared type.
+            return problem(request, InputError("send the body as JSON, with 'Content-Type: application/json'"))
         return problem(request, input_error(error))
 
     @app.exception_handler(HTTPException)
