@@ -5,12 +5,13 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from onelane.cli.main import dispatch
-from tests.support import onelane
+from tests.support import onelane, program
 
 
 def test_a_token_is_shown_once_works_and_can_be_revoked(own_server, monkeypatch):
@@ -26,7 +27,9 @@ def test_a_token_is_shown_once_works_and_can_be_revoked(own_server, monkeypatch)
     [token] = json.loads(listing)
     assert (token["role"], token["state"], token["expires_at"] - token["created_at"]) == ("run", "active", 90 * 86400)
     assert table.splitlines()[1].split()[:4] == [token["id"], "[red]ci", "run", "acme/shop"]
+    assert time.strftime("%Y-%m-%d %H:%M", time.localtime(token["expires_at"])) in table
 
+    assert onelane("token", "revoke", "[red]CI").stderr.endswith(f"revoke each token by its id: {token['id']}\n")
     assert onelane("token", "revoke", f"{token['id']}\r\n").returncode == 0
     refused = onelane("run", "-g", "deploy", "--", "echo", "ran", env=remote)
     assert (refused.returncode, refused.stdout) == (125, "")
@@ -61,6 +64,20 @@ def test_a_mistake_gets_one_line(arguments, message, capsys):
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert "onelane_secret" not in line
+
+
+def test_each_slip_with_a_certificate_is_named(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    make = [program("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test"]
+    for name in ("a", "b"):
+        subprocess.run([*make, "-out", f"{name}.crt", "-keyout", f"{name}.key"], check=True, capture_output=True)
+    for files, advice in (
+        (["a.crt"], "add --tls-key"),
+        (["a.key", "--tls-key", "a.crt"], "--tls-cert takes the certificate"),
+        (["a.crt", "--tls-key", "b.key"], "belongs to another certificate"),
+    ):
+        assert dispatch(["serve", "--port", "0", "--tls-cert", *files]) == 2
+        assert advice in capsys.readouterr().err
 
 
 def test_tokens_are_not_managed_through_a_server(server):

@@ -143,6 +143,17 @@ def test_https_checks_the_certificate_and_a_wait_on_it_can_be_interrupted(secure
     assert store.ticket("a").state == "running"
 
 
+def test_a_wrong_scheme_or_host_name_gets_its_own_advice(server, secure_server, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", secure_server.certificate)
+    for url, advice in (
+        (f"https://127.0.0.1:{server.port}", "use http://"),
+        (f"http://127.0.0.1:{secure_server.port}", "use https://"),
+        (f"https://localhost:{secure_server.port}", "use a name that its certificate has$"),
+    ):
+        with pytest.raises(StoreError, match=advice):
+            HttpStore(url, SECRET).own_repo()
+
+
 @pytest.fixture
 def set_proxy(monkeypatch):
     for name in ("https_proxy", "no_proxy", "NO_PROXY"):

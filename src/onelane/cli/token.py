@@ -78,9 +78,9 @@ def _print_table(known: list[Token]) -> None:
     table.columns[0].no_wrap = True
     for token in known:
         cells = token.id, token.actor, token.role, ", ".join(token.repos)
-        table.add_row(*map(printable, cells), _day(token.created_at), _day(token.expires_at), tokens.standing(token))
+        table.add_row(*map(printable, cells), _time(token.created_at), _time(token.expires_at), tokens.standing(token))
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
-def _day(moment: float | None) -> str:
-    return "never" if moment is None else time.strftime("%Y-%m-%d", time.localtime(moment))
+def _time(moment: float | None) -> str:
+    return "never" if moment is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

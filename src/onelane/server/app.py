@@ -2,6 +2,7 @@
 
 import resource
 import socket
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -84,7 +85,7 @@ class Server(uvicorn.Server):
         try:
             config.load()
         except OSError as error:
-            raise InputError(f"the TLS certificate or its key cannot be used: {error.strerror}") from error
+            raise InputError(f"the TLS certificate or its key cannot be used: {_tls_trouble(error, key)}") from error
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             self._socket = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -105,3 +106,16 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._waiters.dismiss()
         await super().shutdown(sockets)
+
+
+def _tls_trouble(error: OSError, key: str | None) -> str:
+    """OpenSSL's own words for a file that lacks what it should hold are "PEM lib"."""
+    if not isinstance(error, ssl.SSLError):
+        return f"{error.strerror}; check the paths of --tls-cert and --tls-key"
+    if error.reason == "KEY_VALUES_MISMATCH":
+        return "the key belongs to another certificate"
+    if error.reason not in (None, "PEM_LIB"):
+        return str(error.strerror)
+    if key is None:
+        return "the file does not hold both in PEM form; add --tls-key"
+    return "--tls-cert takes the certificate and --tls-key its private key, each in PEM form"

@@ -57,8 +57,12 @@ def create(
 def revoke(database: Database, id_or_secret: str) -> Token:
     """A leaked secret can be revoked as it is, with no need to know whose it was."""
     digest = digest_of(session_of(id_or_secret))
-    token = next((each for each in database.tokens() if id_or_secret == each.id or digest == each.digest), None)
+    known = database.tokens()
+    token = next((each for each in known if id_or_secret == each.id or digest == each.digest), None)
     if token is None:
+        actors = (each for each in known if each.actor.casefold() == id_or_secret.casefold())
+        if ids := [each.id for each in actors if standing(each) == "active"]:
+            raise NotFoundError(f"'{id_or_secret}' is an actor; revoke each token by its id: {', '.join(ids)}")
         raise NotFoundError(f"no such token in {database.location}: see 'onelane token list'")
     if token.revoked_at is None:
         database.put_token(token := token.replace(revoked_at=time.time()))

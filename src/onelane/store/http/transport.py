@@ -24,6 +24,9 @@ ANSWER_TIMEOUT = 10.0
 _PAUSES = (0.0, 0.1, 0.4)  # before each retry; the first meets a kept connection that the server had closed
 _RETRY_WITHIN = 2.0  # a call that failed slowly goes back to its caller, who knows how much time is left
 _CONNECTIONS_KEPT = 8
+# OpenSSL's reasons and verification codes.
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+_WRONG_NAME, _WRONG_TIME = (62, 64), (9, 10)
 
 
 class Transport:
@@ -36,6 +39,7 @@ class Transport:
         self._credentials = credentials.from_environment(token)
         self._idle: list[http.client.HTTPConnection] = []
         self._pid = os.getpid()
+        self._has_answered = False
 
     def call(
         self, method: str, path: str, body: str | None = None, *, timeout: float = ANSWER_TIMEOUT, **query: Any
@@ -90,20 +94,27 @@ class Transport:
             connection.request(method, target, body and body.encode(), headers)
             response = connection.getresponse()
             content = response.read()
-            is_reusable = True
+            is_reusable = self._has_answered = True
             return response.status, content if response.getheader(SIGNATURE) else b""
         except ssl.SSLCertVerificationError as error:
-            advice = "for a private authority, set SSL_CERT_FILE"
-            raise StoreError(f"{self.location} cannot be trusted ({error.verify_message}); {advice}") from error
+            cause, advice = error.verify_message.rstrip("."), _certificate_advice(error.verify_code)
+            raise StoreError(f"{self.location} cannot be trusted ({cause}); {advice}") from error
         except (OSError, http.client.HTTPException) as error:
             self.close()  # The kept connections have most likely gone the same way.
-            cause = (error.strerror or str(error)) if isinstance(error, OSError) else "a broken reply"
-            raise StoreUnavailableError(f"the server {self.location} did not answer ({cause})") from error
+            raise StoreUnavailableError(f"the server {self.location} did not answer ({self._cause(error)})") from error
         finally:
             if line.detach() and is_reusable and len(self._idle) < _CONNECTIONS_KEPT:
                 self._idle.append(connection)
             else:
                 connection.close()
+
+    def _cause(self, error: OSError | http.client.HTTPException) -> str:
+        if not self._has_answered:  # The scheme may be the wrong one.
+            if isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS:
+                return "it does not speak TLS; if it serves plain HTTP, use http://"
+            if isinstance(error, ConnectionResetError) and not self._address.is_secure:
+                return "it hung up; if it serves TLS, use https://"
+        return (error.strerror or str(error)) if isinstance(error, OSError) else "a broken reply"
 
     def _take(self) -> http.client.HTTPConnection:
         if self._pid != os.getpid():  # After a fork they are the parent's, and sharing one would mix up the replies.
@@ -121,6 +132,14 @@ class Transport:
                 idle.pop().close()
             except IndexError:
                 return
+
+
+def _certificate_advice(code: int) -> str:
+    if code in _WRONG_NAME:
+        return "use a name that its certificate has"
+    if code in _WRONG_TIME:
+        return "renew its certificate, or correct this machine's clock"
+    return "for a private authority, set SSL_CERT_FILE to that authority's certificate"
 
 
 class Line:
