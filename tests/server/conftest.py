@@ -1,6 +1,7 @@
 import pytest
 
 from onelane.groups.ticket import new_ticket_id
+from tests.server.issuer import Issuer
 from tests.support.server import Server
 
 
@@ -27,3 +28,9 @@ def repo():
 @pytest.fixture
 def where(repo):
     return {"repo": repo, "group": "deploy"}
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with Issuer() as running:
+        yield running

@@ -17,12 +17,6 @@ ROLLBACK = "acme/shop/.github/workflows/rollback.yml@refs/heads/main"
 
 
 @pytest.fixture(scope="module")
-def issuer():
-    with Issuer() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
 def server(issuer, tmp_path_factory):
     options = [*issuer.server_options(), "--oidc-share", "acme/all=acme/api, acme/Web", "--oidc-urgent", ROLLBACK]
     with Server(tmp_path_factory.mktemp("oidc") / "store.db", *options) as running:

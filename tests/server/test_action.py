@@ -12,19 +12,13 @@ import yaml
 from onelane.groups.commands import Cancel, Finish, Join
 from onelane.groups.ticket import new_ticket_id
 from onelane.store.base import HistoryQuery
-from tests.server.issuer import AUDIENCE, RUNNER_SECRET, Issuer
+from tests.server.issuer import AUDIENCE, RUNNER_SECRET
 from tests.support import ROOT, program, until
 from tests.support.server import Server
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 [STEP] = ACTION["runs"]["steps"]
 BARE_PYTHON = os.path.realpath(sys.executable)  # outside the virtual environment, where onelane is not installed
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    with Issuer() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
