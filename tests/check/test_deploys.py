@@ -139,6 +139,20 @@ def test_the_action_guards_its_script_under_any_name(action, script):
     assert found("attempts: 3") == [("unguarded-target", "warning")]
 
 
+@pytest.mark.parametrize(
+    ("step", "guarded"),
+    [
+        ("onelane run -g live --request-id $GITHUB_SHA -- ./deploy.sh $GITHUB_SHA", True),
+        ("onelane run -g live-$GITHUB_SHA -- ./deploy.sh", False),
+        ("onelane run --group=live-${{ github.run_id }} -- ./deploy.sh", False),
+        ("{uses: acme/onelane@main, with: {store: s, group: 'live-${{ github.sha }}', run: ./deploy.sh}}", False),
+    ],
+)
+def test_a_name_for_each_commit_guards_nothing(step, guarded):
+    found = faults(repository(cd=workflow(MAIN, job("ship", step))))
+    assert found == ([] if guarded else [("unguarded-target", "warning")])
+
+
 def test_a_job_that_deploys_by_its_name_is_guarded_by_onelane_run():
     text = workflow(MAIN, job("deploy", "onelane run -g live -- ./go.sh", environment="live"))
     assert faults(repository(cd=text)) == []

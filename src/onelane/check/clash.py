@@ -9,6 +9,7 @@ import re
 from functools import cached_property
 
 from onelane.check import work
+from onelane.check.changes import reads_changes
 from onelane.check.deploy_table import APPLY, PUBLISH, SITE, TEARDOWN
 from onelane.check.occasion import BRANCH, PULL_REQUEST, QUEUE, TAG
 
@@ -184,7 +185,7 @@ class Clash:
             deciding = [
                 each for each in task.plan.before(task.leg) if ".outputs" in str(task.job.node.raw) or task.is_doubtful
             ]
-            if place := next(filter(None, (work.reads_changes(each.job) for each in (task, *deciding))), None):
+            if place := next(filter(None, (reads_changes(each.job) for each in (task, *deciding))), None):
                 return place
         return None
 

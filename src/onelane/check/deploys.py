@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache, cached_property
 
-from onelane.check import shell, trials, work
+from onelane.check import guards, shell, trials, work
 from onelane.check.deploy_table import (
     APPLY,
     DEPLOY,
@@ -297,14 +297,13 @@ class Deploys:
             yield from (step for step in job.steps if self.table.could_match(step.node.raw))
 
     def _in_step(self, step: Step) -> Iterator[_Candidate]:
-        in_action = _is_onelane_action(step)
+        in_action = guards.is_action(step)
         if step.uses and (entry := self.table.action(step.uses)):
             yield _Candidate(entry, step, guarded=in_action)
         for words in shell.commands(step.script or wrapped_script(step.node.raw)):
-            guarded = _is_onelane_run(words) and "--" in words[:-1]
-            inner = shell.unwrapped(words[words.index("--") + 1 :]) if guarded else words
+            inner = guards.inner_command(words)
             if inner and (entry := self.table.command(inner)):
-                yield _Candidate(entry, step, inner, guarded or in_action)
+                yield _Candidate(entry, step, inner, in_action or guards.is_run(words))
 
 
 def _outlasts_trial(candidate: _Candidate, workflow: Workflow, job: Job) -> bool:
@@ -316,19 +315,8 @@ def _outlasts_trial(candidate: _Candidate, workflow: Workflow, job: Job) -> bool
 
 def _whole_job(entry: Entry, job: Job) -> _Candidate:
     """No step is known to be the deploy, so it is taken to be the one that holds a group, if one does."""
-    held = (
-        _is_onelane_action(step) or any(map(_is_onelane_run, shell.commands(step.script or ""))) for step in job.steps
-    )
+    held = (guards.is_action(step) or any(map(guards.is_run, shell.commands(step.script or ""))) for step in job.steps)
     return _Candidate(entry, None, guarded=any(held))
-
-
-def _is_onelane_action(step: Step) -> bool:
-    """Everyone publishes a copy of their own, under any name, so it is known by its required inputs."""
-    return bool(step.uses) and {"store", "group", "run"} <= _raw_mapping(step.get("with")).keys()
-
-
-def _is_onelane_run(words: list[str]) -> bool:
-    return shell.program(words) == "onelane" and words[1:2] == ["run"]
 
 
 def takes_own_lock(job: Job) -> bool:

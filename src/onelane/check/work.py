@@ -9,8 +9,7 @@ from onelane.check.deploy_table import words_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from onelane.workflow.model import Job, Step, Workflow
-    from onelane.workflow.source import Place
+    from onelane.workflow.model import Job, Workflow
 
 _TOOLS = frozenset((
     "make", "cmake", "ninja", "bazel", "gradle", "gradlew", "mvn", "mvnw", "sbt", "cargo", "go", "dotnet", "msbuild",
@@ -27,8 +26,6 @@ _DISPOSABLE = frozenset((
     "rolling", "continuous", "dev", "edge", "preview", "image", "images", "docker", "container",
 ))  # fmt: skip
 _SHIPPING = frozenset(("deploy", "apply", "release", "publish"))
-_CHANGES = ("event.before", "event.commits", "HEAD^", "HEAD~1")
-_CHANGE_ACTIONS = ("paths-filter", "changed-files", "changed-dirs", "changed-directories")
 _FRESHNESS = ("--is-ancestor", "ls-remote", "rev-parse origin/", "git/ref/heads", "git/refs/heads", "--generation")
 
 
@@ -139,17 +136,6 @@ def reads_labels(job: Job) -> bool:
     )
 
 
-def reads_changes(job: Job) -> Place | None:
-    """Where it asks what this one push changed. One that names a base of its own may look further back."""
-    for step in job.steps:
-        if step.uses and any(action in step.uses for action in _CHANGE_ACTIONS) and not _has_own_base(step):
-            return step.node["uses"].place
-    text = str(job.node.raw)
-    compares = any(word in text for word in ("diff", "affected", "--filter", "--since"))
-    mark = next((mark for mark in _CHANGES if mark in text and (compares or mark.startswith("event"))), None)
-    return job.node.source.find(f"github.{mark}" if mark.startswith("event") else mark, job.place) if mark else None
-
-
 def seeks_newest(job: Job, branch: str) -> bool:
     """Whether it takes the branch's newest commit in the place of its own, or compares the two."""
     checkouts = (step.get("with") for step in job.steps if "actions/checkout" in (step.uses or ""))
@@ -165,9 +151,3 @@ def seeks_newest(job: Job, branch: str) -> bool:
 
 def asks_if_newest(job: Job) -> bool:
     return any(mark in (step.script or "") for step in job.steps for mark in _FRESHNESS)
-
-
-def _has_own_base(step: Step) -> bool:
-    given = step.get("with")
-    bases = (given.get(key) for key in ("base", "base_sha", "since")) if given else ()
-    return any(base and "event.before" not in str(base.raw) for base in bases)
