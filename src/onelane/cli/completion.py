@@ -1,75 +1,126 @@
-"""Print a completion script for bash, zsh or fish. It is made from the commands' own options."""
+"""Print a completion script for bash, zsh or fish.
+
+It completes commands, options, choices, workflow files and the command after --, and takes groups, tickets, repos and
+environments from the store. A store that does not exist, or does not answer in a second and a half, offers nothing."""
 
 from __future__ import annotations
 
 import argparse
+import re
 import shlex
 
-from onelane.cli.main import SUMMARIES, load
+from onelane.cli.candidates import Offer, offer
 
 EXAMPLE = """
 eval "$(onelane completion bash)"        # in ~/.bashrc
 eval "$(onelane completion zsh)"         # in ~/.zshrc, after compinit
-onelane completion fish > ~/.config/fish/completions/onelane.fish
+onelane completion fish | source         # in ~/.config/fish/config.fish
 """
 
-_BASH = """\
+# Each script hands over the line up to the cursor. The answer's first line is `words`, `files`, or `command N` where
+# the Nth word begins another command. Candidates follow, one a line, and no script evaluates them.
+_SCRIPTS = {
+    "bash": r"""
 _onelane() {
-    local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD-1]} words= index
+    local kind start word
     COMPREPLY=()
-    for ((index = 2; index < COMP_CWORD; index++)); do
-        [[ ${COMP_WORDS[index]} == -- ]] && return
-    done
-    if ((COMP_CWORD == 1)); then
-        words=%s
-    else
-        case "${COMP_WORDS[1]} $previous $word" in
-%s
-        esac
+    {
+        read -r kind start
+        while IFS= read -r word; do COMPREPLY+=("$word"); done
+    } < <(command onelane completion bash --line="${COMP_LINE:0:COMP_POINT}" --word="$2" 2>/dev/null </dev/null)
+    if [[ $kind == command ]]; then
+        while IFS= read -r word; do COMPREPLY+=("$word"); done < <(compgen -c -- "$2")
+        compopt -o filenames 2>/dev/null
+    elif [[ $kind != files ]]; then
+        compopt +o default 2>/dev/null
     fi
-    COMPREPLY=($(compgen -W "$words" -- "$word"))
+    return 0
 }
-complete -o default -F _onelane onelane"""
+complete -o default -F _onelane onelane
+""",
+    "zsh": r"""
+_onelane() {
+    local line="${words[1,CURRENT-1]} $QIPREFIX$PREFIX"
+    local -a answer
+    answer=("${(@f)$(command onelane completion zsh --line="$line" 2>/dev/null </dev/null)}")
+    case $answer[1] in
+        files) compset -P 1 '--*='; _files ;;
+        command*) compset -n ${answer[1]#* }; _normal ;;
+        words) shift answer; _describe onelane answer ;;
+    esac
+}
+compdef _onelane onelane
+""",
+    "fish": r"""
+function __onelane_complete
+    set -l answer (command onelane completion fish --line=(commandline -cp | string collect) 2>/dev/null </dev/null)
+    set -l word (commandline -ct)
+    switch "$answer[1]"
+        case files
+            complete --do-complete="'' $word"
+        case 'command *'
+            set -l before (commandline -opc)
+            set -e before[1..(math (string split ' ' $answer[1])[2] - 1)]
+            set before (string escape -- $before) "$word"
+            complete --do-complete="$before"
+        case words
+            string join \n -- $answer[2..]
+    end
+end
+complete -c onelane -f -a '(__onelane_complete)'
+""",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=["bash", "zsh", "fish"])
+    parser.add_argument("shell", choices=[*_SCRIPTS])
+    parser.add_argument("--line", help=argparse.SUPPRESS)
+    parser.add_argument("--word", default="", help=argparse.SUPPRESS)  # the end of the line that bash will replace
 
 
 def main(arguments: argparse.Namespace) -> int:
-    commands = {name: [a for a in load(name)[1]._actions if a.help != argparse.SUPPRESS] for name in SUMMARIES}
-    if arguments.shell == "zsh":
-        print("autoload -U +X bashcompinit && bashcompinit")
-    print(_fish(commands) if arguments.shell == "fish" else _bash(commands))
+    if arguments.line is None:
+        print(_SCRIPTS[arguments.shell].strip())
+        return 0
+    words, quote = _split(arguments.line)
+    found = offer(words)
+    kind = f"command {found.command_at + 1}" if found.command_at else "files" if found.files else "words"
+    if arguments.shell == "bash":
+        lines = _for_bash(found, words, quote, kept=_split(arguments.line.removesuffix(arguments.word))[0][-1])
+    elif arguments.shell == "zsh":
+        escaped = {re.sub(r"[\\:]", r"\\\g<0>", word): about for word, about in found.words.items()}
+        lines = [kind, *(f"{word}:{about}" if about else word for word, about in escaped.items())]
+    else:
+        lines = [kind, *(f"{word}\t{about}" for word, about in found.words.items())]
+    print("\n".join(lines))
     return 0
 
 
-def _bash(commands: dict[str, list[argparse.Action]]) -> str:
-    cases = []
-    for name, actions in commands.items():
-        for action in actions:
-            if action.option_strings and action.choices:
-                cases.append((f'"{name} {action.option_strings[-1]} "*', [*action.choices]))
-        cases.append((f'"{name} "*" -"*', [option for action in actions for option in action.option_strings]))
-        if words := [word for action in actions if not action.option_strings for word in action.choices or ()]:
-            first = next(action for action in actions if not action.option_strings)
-            cases.append((f'"{name} {name} "*' if first.choices else f'"{name} "*', words))
-    arms = "\n".join(f"            {pattern}) words={shlex.quote(' '.join(words))} ;;" for pattern, words in cases)
-    return _BASH % (shlex.quote(" ".join(commands)), arms)
+def _split(line: str) -> tuple[list[str], str]:
+    """Return the words, of which the last is unfinished and may be empty, and the quote that is still open."""
+    for quote in ("", '"'):
+        try:
+            words = shlex.split(f"{line}\0{quote}")
+            break
+        except ValueError:
+            continue
+    else:
+        quote, words = "'", shlex.split(f"{line}\0'")
+    return [*words[:-1], words[-1].removesuffix("\0")], quote
 
 
-def _fish(commands: dict[str, list[argparse.Action]]) -> str:
-    lines = []
-    for name, actions in commands.items():
-        lines.append(["-f", "-n", "__fish_use_subcommand", "-a", name, "-d", SUMMARIES[name]])
-        for action in actions:
-            line = ["-n", f"__fish_seen_subcommand_from {name}", "-d", action.help or ""]
-            for option in action.option_strings:
-                line += ["-l" if option.startswith("--") else "-s", option.lstrip("-")]
-            if action.choices:
-                line += ["-x", "-a", " ".join(action.choices)]
-            elif action.option_strings and action.nargs != 0:
-                line.append("-r")
-            if action.option_strings or action.choices:
-                lines.append(line)
-    return "\n".join(shlex.join(["complete", "-c", "onelane", *line]) for line in lines)
+def _for_bash(found: Offer, words: list[str], quote: str, kept: str) -> list[str]:
+    """bash inserts a candidate as it is, and only after the last `=`, `:` or open quote: `kept` is what goes before."""
+    if found.command_at == len(words) - 1 and "/" not in words[-1]:
+        return ["command"]
+    if found.command_at or found.files:
+        return ["files"]
+    return ["words", *(_escaped(word.removeprefix(kept), quote) for word in found.words)]
+
+
+def _escaped(text: str, quote: str) -> str:
+    if quote == "'":
+        return text.replace("'", "'\\''") + "'"
+    if quote == '"':
+        return re.sub(r'["$`\\]', r"\\\g<0>", text).replace("!", '"\\!"') + '"'
+    return re.sub(r"[^\w@%+=:,./-]", r"\\\g<0>", text)
