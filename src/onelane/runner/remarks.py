@@ -32,8 +32,9 @@ def _lacking(plan: Plan, context: str, workflows: Iterable[Workflow], given: Ite
 def _references(plan: Plan, workflow: Workflow) -> Iterator[str]:
     nodes = [node for key in ("env", "concurrency") if (node := workflow.get(key))]
     for job in workflow.jobs.values():
-        for part in () if plan.skips(job.uses) else (job, *(step for step in job.steps if not plan.skips(step.uses))):
-            nodes += [node for key, node in part.node.mapping("this").items() if key != "steps"]
+        if not plan.skips(job.uses):
+            parts = [job.node, *(step.node for step in job.steps if not plan.skips(step.uses))]
+            nodes += [node for part in parts for key, node in part.mapping("this").items() if key != "steps"]
     for node in nodes:
         with suppress(SourceError):  # The run reports it, if it gets that far.
             yield from node.condition().references() if node.key().raw == "if" else node.references()

@@ -1,6 +1,7 @@
 """Who may do what. The API, GitHub's endpoints and the dashboard all reach the store through `Access`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +53,17 @@ def least_role(kind: type[commands.Command]) -> str:
     return RUN if kind in (*commands.FROM_OWN_CLIENT, commands.Cancel, commands.Expire) else OPERATE
 
 
+@contextmanager
+def as_outage() -> Iterator[None]:
+    """Somebody may free a full disk. A client that has a place or an outcome to lose should wait for that."""
+    try:
+        yield
+    except StoreUnavailableError:
+        raise
+    except StoreError as error:
+        raise StoreUnavailableError(str(error)) from error
+
+
 class Access:
     """The store, as one caller may use it."""
 
@@ -85,18 +97,14 @@ class Access:
         if isinstance(command, commands.Join):
             command = self._vouch_for(command)
         elif isinstance(command, commands.FROM_OWN_CLIENT):
-            self.own_ticket(command.ticket)
+            with as_outage():
+                self.own_ticket(command.ticket)
+                return self._database.apply(command)
         elif isinstance(command, commands.Cancel) and self.ticket(command.ticket).owner != self.caller.owner:
             self.require_role(OPERATE, f"cancelling somebody else's ticket in group '{command.group}'")
         if "actor" in command.FIELDS:
             command = command.replace(actor=self.caller.actor)
-        try:
-            return self._database.apply(command)
-        except StoreError as error:
-            if isinstance(command, (commands.Poll, commands.Stop, commands.Finish)):
-                # Somebody may free the disk. A client that has a place or an outcome to lose should wait for that.
-                raise StoreUnavailableError(str(error)) from error
-            raise
+        return self._database.apply(command)
 
     def _vouch_for(self, join: commands.Join) -> commands.Join:
         caller = self.caller

@@ -13,7 +13,7 @@ from onelane.groups.environment import Environment
 from onelane.groups.limits import INTEGER_MAX
 from onelane.groups.machine import Reply
 from onelane.groups.ticket import FINAL_STATES, LIVE_STATES, Ticket
-from onelane.server.access import least_role
+from onelane.server.access import as_outage, least_role
 from onelane.server.auth import Authorize, Authorized
 from onelane.server.models import STRICT, Name, reply_model, request_model
 from onelane.server.waiters import Waiters
@@ -82,7 +82,9 @@ async def wait(
 ) -> News:
     """Return when your ticket may have news, or after the time-out. It renews and starts nothing: poll next."""
     waiters: Waiters = request.app.state.waiters
-    return News(news=await waiters.wait(request, lambda: authorize().own_ticket(ticket_id), changes, obstacle, timeout))
+    with as_outage():
+        news = await waiters.wait(request, lambda: authorize().own_ticket(ticket_id), changes, obstacle, timeout)
+    return News(news=news)
 
 
 @router.get("/whoami", tags=["Reads"])
