@@ -62,6 +62,16 @@ def test_a_verified_retry_settles_an_unknown_outcome(own_server, where):
     assert scrape(own_server)["onelane_unresolved_tickets",] == 0
 
 
+def test_a_request_that_timed_out_counts_until_it_is_resolved(own_server, where):
+    apply = own_server.database.apply
+    for name, request_id in (("plain", None), ("slow", "r")):
+        apply(Join(id=name, **where, request_id=request_id))
+        apply(Finish(**where, ticket=name, state="timed_out", cause="timeout"))
+    assert scrape(own_server)["onelane_unresolved_tickets",] == 1
+    apply(Resolve(**where, ticket="slow", actor="operator", outcome="failed"))
+    assert scrape(own_server)["onelane_unresolved_tickets",] == 0
+
+
 def test_the_number_of_series_is_bounded_and_keeps_the_oldest_queue(own_server):
     apply = own_server.database.apply
     for number in range(GROUPS_MAX + 20):
