@@ -129,5 +129,31 @@ def test_users_text_stays_text_and_fits_a_phone_in_light_and_dark(page, own_serv
         backgrounds.add(page.locator("body").evaluate("body => getComputedStyle(body).backgroundColor"))
     assert len(backgrounds) == 2
 
-    press(page, "Approve")
+
+def test_a_reviewer_sees_what_would_ship_and_only_the_buttons_that_would_work(page, own_server, repo):
+    database = own_server.database
+    gate = Environment(repo=repo, name="live", reviewers=["on-call", "lead"], prevent_self_review=True)
+    database.put_environment(gate)
+    database.put_environment(gate.replace(name="other", reviewers=["lead"]))
+    release = {"repo": repo, "lease": 86400, "commit": "5d19c3e00", "labels": {"version": "1.2"}}
+    for name, actor, environment in (("own", "on-call", "live"), ("theirs", "ci", "live"), ("foreign", "ci", "other")):
+        database.apply(Join(id=name, group=name, actor=actor, environment=environment, **release))
+    page.goto("/")
+    calls = page.get_by_role("region", name="Needs a person")
+    offered = {button.get_attribute("aria-label") for button in calls.get_by_role("button").all()}
+    assert offered == {"Approve ticket theirs", "Reject ticket theirs", "Reject ticket own"}
+    assert calls.inner_text().count("version=1.2") == 3
+
+    page.get_by_role("button", name="Approve ticket theirs").click()
+    expect(page.get_by_role("dialog").locator(".tag")).to_have_text(["commit 5d19c3e", "version=1.2"])
+    database.put_environment(gate.replace(reviewers=["lead"]))
+    page.get_by_role("dialog").get_by_role("button", name="Yes").click()
     expect(page.get_by_role("alert")).to_contain_text("on-call is no reviewer")
+
+
+def test_the_timeline_says_when_it_leaves_tickets_out(page, own_server, where):
+    for numbers, notes in ((range(3), 0), (range(3, 5), 1)):
+        for number in numbers:
+            own_server.database.apply(Join(id=f"t{number}", **where, lease=86400))
+        page.goto("/")
+        expect(page.get_by_text("has the rest")).to_have_count(notes)

@@ -64,6 +64,16 @@ def test_the_picture_is_well_formed_and_keeps_text_as_text():
     assert all(f".{name} " in svg.CSS for each in elements for name in each.get("class", "").split())
 
 
+def test_the_legend_has_the_colours_of_the_bars():
+    lanes = lanes_of(tickets())
+    groups = ElementTree.fromstring(svg.draw(lanes, Scale(lanes, end=40))).findall("{*}g")
+
+    def colours(some):
+        return {each.get("class") for each in some if each.find("{*}rect[@class='tl-running']") is not None}
+
+    assert colours(groups[len(lanes) :]) == colours(groups[: len(lanes)]) == {"tl-cut", "tl-live"}
+
+
 def test_no_lanes_and_no_length_can_be_drawn():
     for lanes in ([], [Lane("a", [Span("pending", 5, 5)], "stale")]):
         assert len(terminal.draw(lanes, Scale(lanes), 80, colour=True)) == len(lanes) + 2

@@ -1,6 +1,7 @@
 """The dashboard's pages: every busy group, one group, one ticket, and history."""
 
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 from markupsafe import Markup
@@ -14,6 +15,7 @@ from onelane.server.access import Access
 from onelane.server.attention import unresolved
 from onelane.server.models import Name
 from onelane.server.pages import PageRoute, render, ticket_url, work_name
+from onelane.server.reviews import may_review
 from onelane.server.sessions import SignedIn, form_key
 from onelane.server.tokens import OPERATE
 from onelane.store.base import HistoryQuery
@@ -30,14 +32,20 @@ _PAGE_LENGTH = 100
 router = APIRouter(route_class=PageRoute)
 
 
+class Timeline(NamedTuple):
+    pictures: list[Markup]
+    is_partial: bool
+
+
 def _page(template: str, request: Request, access: Access, **values: Any) -> Response:
     caller = access.caller
     session: dict[str, Any] = {"caller": caller, "may_operate": caller.has_role(OPERATE), "key": form_key(request)}
+    session["may_review"] = partial(may_review, access)
     here = f"{request.url.path}?{request.url.query}".rstrip("?")
     return render(template, here=here, url=request.url, **session, **values)
 
 
-def _timeline(groups: list[Group], ended: list[Ticket], now: float, window: Window) -> list[Markup]:
+def _timeline(groups: list[Group], ended: list[Ticket], now: float, window: Window) -> Timeline:
     """Draw the holders, the head of each queue and the latest to end, from where the first of them begins."""
     start = now - parse_duration(window)
     live = [ticket for group in groups for ticket in (*group.holders, *group.queue[:2], *_outside(group)[:2])]
@@ -45,13 +53,15 @@ def _timeline(groups: list[Group], ended: list[Ticket], now: float, window: Wind
     chosen = {ticket.id: ticket for ticket in (*live[: _LANES_MAX * 2 // 3], *recent)}
     tickets = sorted([*chosen.values()][:_LANES_MAX], key=lambda ticket: (ticket.key, ticket.created_at))
     if not tickets:
-        return []
+        return Timeline([], is_partial=False)
+    everyone = {ticket.id for ticket in (*recent, *(each for group in groups for each in group.tickets))}
     lanes = lanes_of(tickets, lambda ticket: ticket.group, ticket_url)
     for lane, ticket in zip(lanes, tickets, strict=True):
         lane.detail = ticket.commit[:7] if ticket.commit else work_name(ticket)
     start = max(start, min(now - 60, *(ticket.created_at for ticket in tickets)))
     scale = Scale(lanes, start, now, clock=True)
-    return [Markup(svg.draw(lanes, scale, width=width)) for width in _CHART_WIDTHS]
+    pictures = [Markup(svg.draw(lanes, scale, width=width)) for width in _CHART_WIDTHS]
+    return Timeline(pictures, is_partial=len(tickets) < len(everyone))
 
 
 def _outside(group: Group) -> list[Ticket]:

@@ -144,9 +144,19 @@ class _Picture:
         for state, words in LEGEND.items():
             if state in states:
                 label = f'<text class="tl-detail" x="{x + 28}" y="{y + 4}">{words}</text>'
-                shapes.append(f'<g class="tl-quiet">{_rectangle(state, x, y, 22, 10)}{label}</g>')
+                shapes += [*self.swatch(state, x, y), label]
                 x += 34 + len(words) * _CHAR
         return shapes
+
+    def swatch(self, state: str, x: float, y: float) -> list[str]:
+        """A bar of work has its lane's colour, so its sample has a stripe of each."""
+        tones = sorted({lane.tone for lane in self.lanes if any(span.state == state for span in lane.spans)})
+        tones = tones[:1] if state in (PENDING, WAITING) else tones
+        width = 22 / len(tones)
+        return [
+            f'<g class="tl-{tone}">{_rectangle(state, round(x + index * width, 1), y, width, 10)}</g>'
+            for index, tone in enumerate(tones)
+        ]
 
 
 def _rectangle(state: str, x: float, middle: float, width: float, height: float) -> str:
