@@ -8,7 +8,7 @@ from onelane.check import edits
 from onelane.check.conditions import either
 from onelane.check.engine import check
 from onelane.workflow.node import Node
-from tests.check.helpers import MAIN, TEST, assert_sound, cancelling, faults, job, repository, workflow
+from tests.check.helpers import MAIN, TAGS, TEST, assert_sound, cancelling, faults, job, repository, workflow
 
 PUSH_OR_CHOICE = (
     "{push: {branches: [main]}, workflow_dispatch: {inputs: {target: {type: choice, options: [staging, production]}}}}"
@@ -98,3 +98,26 @@ def test_a_waiter_that_another_workflow_replaces_is_told_by_file():
     files = {name: workflow(MAIN, job("go", f"./deploy.sh {name}"), group="deploy") for name in ("api", "web")}
     [finding] = check(repository(**files))
     assert finding.message == "on a push to main, web.yml replaces api.yml in the queue"
+
+
+@pytest.mark.parametrize(
+    ("written", "fixed"),
+    [
+        ("\n  group: a  # keep", ["  group: b  # keep"]),
+        ("\n  group: 'a # name' # keep", ["  group: b # keep"]),
+        ("\n  group: 'a # name'", ["  group: b"]),
+        ("\n  group: a#1", ["  group: b"]),
+        (" a # keep", ["concurrency: # keep", "  group: b"]),
+        (" {group: 'a # name'} # keep", ["concurrency: # keep", "  group: b"]),
+    ],
+)
+def test_a_comment_stays_on_the_line_that_is_changed(written, fixed):
+    [each] = repository(ci=f"on: push\nconcurrency:{written}\njobs:\n{TEST}").workflows.values()
+    assert [edit.lines for edit in edits.change(each.concurrency, {"group": "b"})] == [fixed]
+
+
+def test_the_advice_for_a_server_without_a_long_queue_clears_the_warning():
+    publish = job("publish", "onelane run -g release -- npm publish")
+    [finding] = check(repository("queue-max = false", cd=workflow(TAGS, publish, group="release")))
+    assert "remove the `concurrency` block, and run the step under `onelane run`" in finding.fix.advice
+    assert faults(repository("queue-max = false", cd=workflow(TAGS, publish))) == []

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     Members = Mapping[str, str | None]
 
 _NOT_PLAIN = re.compile(r"^[^\w$./]|: | #|:$|\s$|[\n\t]")
+_COMMENTED = re.compile(r"""[^:]++:(?: ++(?:'(?:[^']|'')*+'|"(?:[^"\\]|\\.)*+"|\{.*\}|[^'"{#].*?))??( ++#.*)""")
 
 
 def apply(project: Project, edits: Iterable[Edit]) -> Project:
@@ -71,6 +72,8 @@ def replace(node: Node, lines: list[str]) -> list[Edit]:
     """Put lines in the place of a key and its value. A key inside `{ }` has no lines of its own."""
     if not _opens_line(node):
         return [IMPOSSIBLE]
+    if lines and (commented := _COMMENTED.match(node.source.lines[node.key_place.line - 1])):
+        lines = [lines[0] + commented[1], *lines[1:]]
     return [Edit(node.source.path, *_extent(node), _indented(lines, node.key_place.column - 1))]
 
 

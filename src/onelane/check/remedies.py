@@ -89,7 +89,10 @@ def separate_subjects(clash: Clash) -> Fix:
 
 def keep_every_waiter(survey: Survey, blocks: Iterable[Concurrency]) -> Fix:
     if not survey.project.settings.queue_max:
-        return Fix("this server has no longer queue: run the step under `onelane run`, which replaces nobody")
+        return Fix(
+            "this server keeps only one waiter: remove the `concurrency` block, and run the step under `onelane run`,"
+            " which keeps them all"
+        )
     return Fix("keep every waiter, in order", long_queues(survey, blocks))
 
 
