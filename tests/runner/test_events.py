@@ -80,7 +80,7 @@ def test_an_event_that_the_filters_drop_starts_no_run(shop):
     before = shop.workflow("on: {push: {branches: [main], paths: [src/**]}}\njobs: {main: {steps: [{run: echo ran}]}}")
     shop.write("notes.txt", "")
     shop.commit()
-    for options in (["--ref", "other", "--sha", "HEAD"], ["--before", before], ["--event", "release"]):
+    for options in (["--ref", "other", "--sha", "HEAD"], ["--before", before], ["--event", "issues"]):
         done = shop.run(*options)
         assert (done.returncode, done.stdout) == (0, "")
         assert "ci.yml does not run" in done.stderr
@@ -133,6 +133,10 @@ GROUP = "concurrency: g"
         (one_job("- {uses: actions/checkout@v4, with: {repository: a/b}}", top=GROUP), [], "step 1 .* needs act"),
         (one_job("- run: x", "container: node", GROUP), [], "'container', which needs act"),
         (one_job("- run: x\n- run: ${{ nonsense }}", top=GROUP), [], "Unrecognized named-value"),
+        (one_job("- {run: x, If: false}", top=GROUP), [], "did you mean 'if'"),
+        (one_job("- {run: x, working_directory: a}", top=GROUP), [], "did you mean 'working-directory'"),
+        (one_job("- run: x", top=GROUP), ["--event", "release"], "add --ref TAG"),
+        (one_job("- run: x", top=GROUP), ["--event", "release", "--ref", "main"], "no tag 'main'"),
         (one_job("- name: nothing", top=GROUP), [], "either 'run' or 'uses'"),
         (one_job("- run: x", top=GROUP), ["--sha", "f00d"], "no commit 'f00d'"),
         (one_job("- run: x", top=GROUP), ["--ref", "v1.2.4"], "no branch or tag 'v1.2.4'.*--sha"),
@@ -209,3 +213,22 @@ def test_a_generation_with_no_group_to_order_is_pointed_out(shop, job, is_idle):
     shop.workflow(one_job("- run: echo ran", job))
     done = shop.run("--generation", "0")
     assert (done.stdout, "--generation orders nothing" in done.stderr) == ("[main] ran\n", is_idle)
+
+
+def test_a_release_is_of_a_real_tag_and_its_commit(shop):
+    tagged = shop.workflow("on: release\njobs: {main: {steps: [{run: echo $GITHUB_REF $GITHUB_SHA}]}}")
+    shop.git("tag", "v2")
+    shop.commit()
+    shop.write("event.json", '{"release": {"tag_name": "v2"}}')
+    for options in (["--ref", "v2"], ["--payload", "event.json"]):
+        assert shop.run("--event", "release", *options).stdout == f"[main] refs/tags/v2 {tagged}\n"
+    shop.git("tag", "--delete", "v2")
+    assert "no tag 'v2'" in shop.run("--event", "release", "--payload", "event.json").stderr
+
+
+@pytest.mark.parametrize(("crons", "seen"), [(["0 1 * * *"], "0 1 * * *"), (["0 1 * * *", "0 2 * * *"], "")])
+def test_a_schedule_is_the_only_one_or_else_is_asked_for(shop, crons, seen):
+    workflow = one_job("- run: echo '<${{ github.event.schedule }}>'")
+    shop.workflow(workflow.replace("push", json.dumps({"schedule": [{"cron": cron} for cron in crons]})))
+    done = shop.run("--event", "schedule")
+    assert (done.stdout, "--payload" in done.stderr) == (f"[main] <{seen}>\n", not seen)

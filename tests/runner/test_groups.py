@@ -164,9 +164,12 @@ def test_a_person_stops_a_run(shop, order, status):
         ("Environment: production", "", "did you mean 'environment'"),
         ("", "environment: production", "move it into a job"),
         ("<<: [{<<: {concurrency: deploy}}]", "", "write the keys out"),
+        ("<<: {if: false}", "", "write the keys out"),
+        ("need: test", "", "did you mean 'needs'"),
+        ("If: false", "", "did you mean 'if'"),
     ],
 )
-def test_a_key_that_would_drop_a_group_or_a_gate_is_refused(shop, job, top, cure):
+def test_a_key_that_would_drop_a_group_a_gate_or_a_condition_is_refused(shop, job, top, cure):
     shop.workflow(one_job("- run: echo ran", job, top).replace("on: push", "on: [push, workflow_call]"))
     shop.workflow("on: push\njobs: {call: {uses: ./.github/workflows/ci.yml}}", "caller.yml")
     for file in ("ci.yml", "caller.yml"):
@@ -175,7 +178,7 @@ def test_a_key_that_would_drop_a_group_or_a_gate_is_refused(shop, job, top, cure
 
 
 def test_other_unknown_keys_break_nothing(shop):
-    shop.workflow(one_job("- run: echo ran", "timeout-minute: 5\n<<: {name: x}", "environment-defaults: {}"))
+    shop.workflow(one_job("- {run: echo ran, future-key: 1}", "future-key: 1", "environment-defaults: {}"))
     assert shop.run().stdout == "[main] ran\n"
 
 
@@ -218,6 +221,14 @@ def test_a_run_does_not_pass_a_gate_that_was_given_no_repo(shop, job):
     assert (done.returncode, "environment 'production' has its rules in local/default" in done.stderr) == (125, True)
     onelane(*gate, "--repo", "local/shop")
     assert shop.run().returncode == 0
+
+
+def test_a_clone_with_no_remote_does_not_pass_the_gate_of_a_named_repo(shop):
+    shop.workflow(one_job("- run: echo ran", "environment: production"))
+    onelane("environment", "set", "production", "--reviewer", "lead", "--repo", "local/unrelated")
+    assert shop.run().returncode == 0
+    onelane("environment", "set", "production", "--reviewer", "lead", "--repo", "acme/shop")
+    assert "environment 'production' has its rules in acme/shop" in shop.run().stderr
 
 
 def test_a_lease_may_be_endless(shop, any_store):

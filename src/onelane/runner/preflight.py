@@ -26,7 +26,7 @@ def verify(plan: Plan, contexts: dict[str, Any]) -> None:
     present = {name.casefold() for name in plan.gates}
     missing = [each.name for each in protected_environments(project) if each.name.casefold() not in present]
     for workflow in reachable(plan):
-        if stray := next((each for each in stray_keys(workflow) if each.drops_guard), None):
+        if stray := next(stray_keys(workflow), None):
             raise stray.key.error(stray.problem)
         known = contexts if workflow is plan.subject.workflow else {**contexts, "inputs": unknown("inputs")}
         for job in workflow.jobs.values():

@@ -19,6 +19,10 @@ def remarks(plan: Plan, variables: Iterable[str]) -> Iterator[str]:
     if names := [*(f"secrets.{name}" for name in secrets), *(f"vars.{name}" for name in values)]:
         options = [*(f"--secret {name}" for name in secrets), *(f"--var {name}=VALUE" for name in values)]
         yield f"not given, and so empty: {', '.join(names)}; add {' '.join(options)}"
+    event = plan.subject.event
+    lacks_schedule = event.name == "schedule" and not event.read("schedule")
+    if lacks_schedule and any("github.event.schedule" in _references(plan, workflow) for workflow in workflows):
+        yield f"""{file} has several schedules, and none is chosen: add --payload with {{"schedule": "CRON"}}"""
     if plan.numbering["generation"] is not None and not any(workflow.blocks for workflow in workflows):
         yield f"--generation orders nothing, since {file} has no 'concurrency' group"
 

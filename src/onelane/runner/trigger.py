@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onelane.errors import InputError
@@ -15,7 +15,7 @@ from onelane.repository.load import find_root, load_commit, load_folder, read_fi
 from onelane.runner.plan import Subject
 from onelane.runner.refs import PULL_REF, full_ref, ref_of, tip
 from onelane.workflow.document import DEPTH_MAX
-from onelane.workflow.events import Event
+from onelane.workflow.events import Event, read
 from onelane.workflow.expressions.values import to_text
 from onelane.workflow.model import Workflow
 from onelane.workflow.payloads import NO_COMMIT, EventFacts, make_event, merge
@@ -59,6 +59,8 @@ def read_payload(path: str) -> dict[str, Any]:
 
 def find_subject(trigger: Trigger) -> Subject:
     """Files come from the working tree where the event is about its commit and no --sha is given, else from git."""
+    if trigger.event == "release":
+        trigger = replace(trigger, ref=_released_tag(trigger))
     path = os.path.realpath(os.path.join(trigger.folder or ".", trigger.file))
     if not os.path.exists(path) and os.path.isfile(trigger.file):
         path = os.path.realpath(trigger.file)
@@ -69,7 +71,8 @@ def find_subject(trigger: Trigger) -> Subject:
         if trigger.sha:
             git.root()  # It raises, with git's own reason.
         project, workflow = _from_folder(trigger, root, path)
-        return Subject(project, workflow, _event(trigger, project, None, trigger.ref, NO_COMMIT), root, None, None)
+        event = _event(_with_only_schedule(trigger, workflow), project, None, trigger.ref, NO_COMMIT)
+        return Subject(project, workflow, event, root, None, None)
 
     git = Git(git.root())
     is_bare = git.is_bare()
@@ -84,7 +87,7 @@ def find_subject(trigger: Trigger) -> Subject:
             project, workflow = _from_folder(trigger, root, path)
         else:
             project, workflow = _from_commit(trigger, git, commit, path)
-        event = _event(trigger, project, git, ref, commit)
+        event = _event(_with_only_schedule(trigger, workflow), project, git, ref, commit)
         timestamp = int(git.text("rev-list", "-1", "--timestamp", commit, "--").split()[0])
         committed_at = min(timestamp, int(RANGES["committed_at"][1]))
         return Subject(project, workflow, event, git.folder if is_bare else root, git, committed_at)
@@ -96,6 +99,14 @@ def find_subject(trigger: Trigger) -> Subject:
     return subject_at(meant) if meant and meant != commit and not trigger.sha else subject
 
 
+def _released_tag(trigger: Trigger) -> str:
+    """It is never guessed: steps would publish under it, and gates would judge it."""
+    name = to_text(read(trigger.payload, "release.tag_name")) or trigger.ref
+    if not name or (name.startswith("refs/") and not name.startswith("refs/tags/")):
+        raise InputError("a release is of a tag; add --ref TAG")
+    return f"refs/tags/{name.removeprefix('refs/tags/')}"
+
+
 def _named_ref(trigger: Trigger, git: Git) -> str | None:
     """A name that stands for no commit is refused: whatever is checked out would be deployed in its place."""
     name = trigger.ref or trigger.payload.get("ref")
@@ -104,7 +115,8 @@ def _named_ref(trigger: Trigger, git: Git) -> str | None:
     ref = full_ref(git, name)
     has_commit = trigger.sha or tip(git, ref) or tip(git, to_text(trigger.payload.get("after")))
     if not (has_commit or PULL_REF.fullmatch(ref) or trigger.event == "delete"):
-        raise InputError(f"{git.folder} has no branch or tag '{name}'; fetch it, or give its commit with --sha")
+        what = f"tag '{name.removeprefix('refs/tags/')}'" if ref.startswith("refs/tags/") else f"branch or tag '{name}'"
+        raise InputError(f"{git.folder} has no {what}; fetch it, or give its commit with --sha")
     return ref
 
 
@@ -127,6 +139,11 @@ def _from_commit(trigger: Trigger, git: Git, commit: str, path: str) -> tuple[Pr
         return project, project.find(trigger.file)
     except InputError as error:
         raise InputError(f"at commit {commit[:7]}, {error}") from None
+
+
+def _with_only_schedule(trigger: Trigger, workflow: Workflow) -> Trigger:
+    crons = on.crons if (on := workflow.triggers.get(trigger.event)) else ()
+    return replace(trigger, payload={"schedule": crons[0], **trigger.payload}) if len(crons) == 1 else trigger
 
 
 def _event(trigger: Trigger, project: Project, git: Git | None, ref: str | None, commit: str) -> Event:

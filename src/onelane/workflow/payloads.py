@@ -192,7 +192,7 @@ def _merge_group(facts: EventFacts) -> Payload:
 
 
 def _release(facts: EventFacts) -> Payload:
-    tag = facts.ref_name if facts.ref_name != facts.default_branch else f"v{facts.serial}.0.0"
+    tag = f"v{facts.serial}.0.0" if facts.partial and facts.ref_name == facts.default_branch else facts.ref_name
     release = {"id": facts.serial, "tag_name": tag, "name": tag, "draft": False}
     return {"release": {**release, "prerelease": facts.action == "prereleased"}}
 

@@ -11,43 +11,52 @@ if TYPE_CHECKING:
 
 _GUARDS = ("concurrency", "environment")
 _SCHEDULING_KEYS = (*_GUARDS, "continue-on-error", "needs", "strategy", "timeout-minutes")
+_STEP_KEYS = ("continue-on-error", "timeout-minutes", "working-directory")
+_USUAL_STEP_KEYS = frozenset((*_STEP_KEYS, "env", "id", "if", "name", "run", "shell", "uses", "with"))
 
 
 class StrayKey:
-    """`meant` is the right spelling, if that is the cure. `drops_guard` says that a group or a gate goes missing."""
+    """`meant` is the right spelling, if that is the cure."""
 
-    def __init__(self, key: Node, problem: str, meant: str | None = None, *, drops_guard: bool) -> None:
+    def __init__(self, key: Node, problem: str, meant: str | None = None) -> None:
         self.key = key
         self.problem = problem
         self.meant = meant
-        self.drops_guard = drops_guard
 
 
 def stray_keys(workflow: Workflow) -> Iterator[StrayKey]:
     if misplaced := workflow.node.get("environment"):
-        yield StrayKey(misplaced.key(), "GitHub would refuse 'environment' here; move it into a job", drops_guard=True)
-    for owner in (workflow.node, *(job.node for job in workflow.jobs.values())):
-        for key in owner.raw:
-            if key == "<<":
-                problem = "GitHub has no merge keys, and would refuse the file; write the keys out"
-                yield StrayKey(owner[key].key(), problem, drops_guard=_merges_guard(owner))
-            elif key not in _SCHEDULING_KEYS and (meant := one_slip_from(key, _SCHEDULING_KEYS) or _guard_like(key)):
-                problem = f"GitHub would refuse the key '{key}'; did you mean '{meant}'?"
-                yield StrayKey(owner[key].key(), problem, meant, drops_guard=meant in _GUARDS)
+        yield StrayKey(misplaced.key(), "GitHub would refuse 'environment' here; move it into a job")
+    yield from _strays_in(workflow.node, _SCHEDULING_KEYS)
+    for job in workflow.jobs.values():
+        yield from _strays_in(job.node, _SCHEDULING_KEYS)
+        # Steps are many, and reading them is put off until one has an unusual key.
+        if not all(map(_USUAL_STEP_KEYS.issuperset, job.node.raw.get("steps") or ())):
+            for step in job.steps:
+                yield from _strays_in(step.node, _STEP_KEYS)
+
+
+def _strays_in(owner: Node, known: tuple[str, ...]) -> Iterator[StrayKey]:
+    for key in owner.raw:
+        if key == "<<":
+            yield StrayKey(owner[key].key(), "GitHub has no merge keys, and would refuse the file; write the keys out")
+        elif key not in known and (meant := one_slip_from(key, known) or _guard_like(key, known) or _if_like(key)):
+            yield StrayKey(owner[key].key(), f"GitHub would refuse the key '{key}'; did you mean '{meant}'?", meant)
 
 
 def one_slip_from(word: str, known: Iterable[str]) -> str | None:
     return min((each for each in known if len(each) > 3 and _is_one_slip(word.lower(), each)), default=None)
 
 
-def _guard_like(key: str) -> str | None:
+def _guard_like(key: str, known: tuple[str, ...]) -> str | None:
     """These words are long enough for two slips, as in `concurancy`."""
-    return next((each for each in _GUARDS if key[:4].lower() == each[:4] and abs(len(key) - len(each)) <= 2), None)
+    guards = (each for each in _GUARDS if each in known)
+    return next((each for each in guards if key[:4].lower() == each[:4] and abs(len(key) - len(each)) <= 2), None)
 
 
-def _merges_guard(owner: Node) -> bool:
-    merged = owner["<<"].items() if owner.get("<<") else []
-    return any(any(map(each.get, _GUARDS)) or _merges_guard(each) for each in merged)
+def _if_like(key: str) -> str | None:
+    """The word is too short for every slip to count: one of them is `id`."""
+    return "if" if key != "if" and key.lower() in ("if", "iff", "fi") else None
 
 
 def _is_one_slip(typed: str, meant: str) -> bool:
