@@ -45,6 +45,12 @@ def test_a_body_that_is_no_json_object_is_refused(server, body):
     assert answer.body["error"] == "InputError"
 
 
+def test_a_mistyped_filter_is_refused(server):
+    answer = server.request("GET", "/v1/tickets?state=failed", server.token())
+    assert answer.status == 422
+    assert answer.body["message"].startswith("there is no parameter 'state'; this request takes repo, group, states")
+
+
 def test_a_body_sent_as_curls_default_type_is_told_the_right_one(server, where):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     answer = server.request("POST", "/v1/commands/join", server.token(), where | {"id": "x"}, form)

@@ -91,10 +91,11 @@ def test_a_job_only_runs_and_only_in_its_own_repo(job, where):
     for command in (
         Join(id=new_ticket_id(), repo="acme/other", group="deploy"),
         Hold(**where, actor="", reason="freeze", create=True),
-        Join(id=new_ticket_id(), **where, rollback=True),
     ):
         with pytest.raises(ForbiddenError):
             job().apply(command)
+    with pytest.raises(ForbiddenError, match="allow this workflow with --oidc-urgent"):
+        job().apply(Join(id=new_ticket_id(), **where, rollback=True))
     assert job(workflow_ref=ROLLBACK).apply(Join(id=new_ticket_id(), **where, rollback=True)).ticket.started
 
 

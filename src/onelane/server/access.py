@@ -109,7 +109,10 @@ class Access:
     def _vouch_for(self, join: commands.Join) -> commands.Join:
         caller = self.caller
         if join.urgent and not caller.may_pass_holds:
-            self.require_role(OPERATE, f"an override or a rollback passes any hold on '{join.group}', and so")
+            deed = f"an override or a rollback passes any hold on '{join.group}', and so"
+            if caller.vouched:
+                raise ForbiddenError(f"{deed} the server's operator must allow this workflow with --oidc-urgent")
+            self.require_role(OPERATE, deed)
         # A false ancestor could make the deadlock search refuse a waiter in somebody else's repo.
         ancestors = {each: self._database.ticket(each) for each in join.inside}
         inside = [each for each, ticket in ancestors.items() if ticket is None or caller.reaches(ticket.repo)]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, get_args
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 
@@ -23,7 +23,16 @@ from onelane.store.http.wire import WAIT_MAX
 HISTORY_MAX = 100_000
 Time = Annotated[float | None, Query(allow_inf_nan=False, description="Seconds since 1970, on the store's clock.")]
 
-router = APIRouter(prefix="/v1")
+
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """A mistyped filter must not widen an answer."""
+    known = [each.alias for each in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            raise InputError(f"there is no parameter '{name[:80]}'; this request takes {', '.join(known) or 'none'}")
+
+
+router = APIRouter(prefix="/v1", dependencies=[Depends(_refuse_unknown_parameters)])
 
 
 class Identity(BaseModel):
