@@ -21,6 +21,7 @@ def test_a_token_is_shown_once_works_and_can_be_revoked(own_server, monkeypatch)
     secret = created.stdout.strip()
     remote = os.environ | {"ONELANE_STORE": own_server.url, "ONELANE_TOKEN": f"{secret}\n"}
     assert onelane("run", "-g", "deploy", "--", "printenv", "ONELANE_REPO", env=remote).stdout == "acme/shop\n"
+    assert "run in acme/shop for 90d," in created.stderr
     assert own_server.location in created.stderr  # A token made in the wrong store is the commonest slip.
 
     table, listing = onelane("token", "list").stdout, onelane("token", "list", "--json").stdout
@@ -47,6 +48,7 @@ OIDC = ["--oidc-owner", "acme", "--oidc-audience", "x"]
         (["token", "create", "ci"], "say where the token may act"),
         (["token", "create", "--repo", "a/b"], "onelane token create ACTOR"),
         (["token", "create", "ci", "--repo", "acme/*"], "a whole name, or '*'"),
+        (["token", "create", "ci", "--repo", "acme/a,acme/b"], "repeat --repo"),
         (["token", "create", "c\x1bi", "--repo", "a/b"], "control character"),
         (["token", "revoke", "onelane_secret"], "no such token"),
         (["serve", "--host", ""], "the host is empty"),

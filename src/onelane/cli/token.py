@@ -13,6 +13,7 @@ import json
 import time
 
 from onelane.cli import options
+from onelane.durations import format_duration
 from onelane.errors import InputError
 from onelane.server import tokens
 from onelane.store.base import Database, Token
@@ -53,6 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.action == "create":
         token, secret = tokens.create(database, arguments.subject, arguments.role, arguments.repo, arguments.expires)
         rights = f"lets {token.actor} {token.role} in {', '.join(token.repos)}"
+        rights += "" if arguments.expires is None else f" for {format_duration(arguments.expires)}"
         say(f"token {token.id} {rights}, on a server of {database.location}; it is shown only this once")
         print(secret)
     elif arguments.action == "revoke":

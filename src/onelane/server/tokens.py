@@ -38,6 +38,8 @@ def create(
             raise InputError(f"the {what} {name!r} has a control character, or a space at one end")
     if any("*" in repo and repo != EVERY_REPO for repo in repos):
         raise InputError("a token's repo is a whole name, or '*' for every repo")
+    if any("," in repo for repo in repos):
+        raise InputError("a repo's name has no comma; repeat --repo for each")
     if not 1 <= len(repos) <= LIST_MAX:
         raise InputError(f"a token has 1 to {LIST_MAX} repos")
     secret, now = PREFIX + secrets.token_hex(32), time.time()
