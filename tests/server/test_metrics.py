@@ -2,6 +2,7 @@ import re
 import time
 from unittest import mock
 
+import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -52,13 +53,14 @@ def test_metrics_count_every_client_of_the_store_once(own_server):
     assert {"onelane_unresolved_tickets", "onelane_oldest_waiter_seconds"} <= used <= {key[0] for key in samples}
 
 
-def test_a_verified_retry_settles_an_unknown_outcome(own_server, where):
+@pytest.mark.parametrize("state", ["duplicate", "stale"])
+def test_a_verified_retry_settles_an_unknown_outcome(own_server, where, state):
     apply = own_server.database.apply
     apply(Join(id="lost", **where, request_id="r"))
     apply(Abandon(**where, ticket="lost", actor="operator"))
     assert scrape(own_server)["onelane_unresolved_tickets",] == 1
     apply(Join(id="retry", **where, request_id="r", can_verify=True))
-    apply(Finish(**where, ticket="retry", state="duplicate"))
+    apply(Finish(**where, ticket="retry", state=state, work_began=False))
     assert scrape(own_server)["onelane_unresolved_tickets",] == 0
 
 
