@@ -10,7 +10,7 @@ import yaml
 
 from onelane.errors import InputError
 from onelane.repository.git import Git
-from onelane.repository.load import load_commit
+from onelane.repository.load import load_commit, load_folder
 from tests.check.helpers import BOTH, FOLDER, MAIN, TEST, job, workflow
 from tests.support import ROOT, onelane
 
@@ -215,3 +215,16 @@ def test_a_workflow_is_found_by_its_bare_name_in_the_repository_given(write):
     for words, count in ([], 1), (["cd.yml"], 1), (["ci.yml"], 0):
         assert len(json.loads(onelane("check", "--json", "-C", root, *words).stdout)["findings"]) == count
     assert "1 group" in onelane("explain", "cd.yml", cwd=root).stdout
+
+
+@pytest.mark.parametrize("trunk", ["main", "master"])
+@pytest.mark.parametrize("checkout", [None, "checkout -q --detach", "status"], ids=["copy", "detached", "side branch"])
+def test_a_checkout_without_the_default_branch_takes_it_from_the_filters(write, trunk, checkout):
+    on = f"{{push: {{branches: [{trunk}]}}, schedule: [{{cron: '0 * * * *'}}]}}"
+    root = write(cd=workflow(on, job("apply", "terraform apply"), group="cd-${{ github.ref }}"))
+    commit = "-c user.name=a -c user.email=a@example.com commit -qm first --allow-empty"
+    for command in ("init -q -b feature", commit, checkout) if checkout else ():
+        subprocess.run(["git", *command.split()], cwd=root, check=True)
+    assert (findings(root), load_folder(root).settings.default_branch) == ([], trunk)
+    (root / ".github/onelane.toml").write_text('default-branch = "develop"\n')
+    assert load_folder(root).settings.default_branch == "develop"

@@ -92,8 +92,8 @@ class Git:
         parts = [part for part in re.split(r"[/\\]", path) if part] or ["repo"]
         return "/".join(parts[-2:] if hosted and len(parts) > 1 else ["local", parts[-1]])
 
-    def default_branch(self) -> str:
-        """The remote's default branch, else a bare repository's HEAD, else main or master, else the current one."""
+    def default_branch(self, likely: str = "") -> str:
+        """The remote's default branch, else a bare repository's HEAD, else main or master, else `likely` or HEAD."""
         if remote := self.maybe("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
             return remote.removeprefix("refs/remotes/origin/")
         current = self.current_ref()
@@ -103,7 +103,7 @@ class Git:
         found = next((ref for ref in usual if ref in existing), None)
         if found and not (current in existing and self.is_bare()):
             return found.rpartition("/")[2]
-        return (current or "main").removeprefix("refs/heads/")
+        return (likely or current or "main").removeprefix("refs/heads/")
 
     def changed_paths(self, before: str, after: str, *, since_fork: bool = False) -> list[str] | None:
         """The files that differ, or None where `before` is not here. A pull request counts `since_fork`."""

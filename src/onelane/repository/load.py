@@ -68,8 +68,24 @@ def load_folder(
     _refuse_stray_settings(lambda path: os.path.isfile(os.path.join(root, path)))
     settings_path = os.path.join(root, SETTINGS_PATH)
     in_git = os.path.exists(os.path.join(root, ".git"))
-    settings = Settings(read_file(settings_path) if os.path.isfile(settings_path) else b"", "" if in_git else "main")
-    settings.default_branch = settings.default_branch or _git(root).default_branch()
+    settings = Settings(read_file(settings_path) if os.path.isfile(settings_path) else b"", "")
+    project = _named_project(root, files, settings, in_git=in_git, as_upstream=as_upstream)
+    if not settings.default_branch:
+        likely = _filtered_trunk(project)
+        settings.default_branch = _git(root).default_branch(likely) if in_git else likely or "main"
+    return project
+
+
+def _filtered_trunk(project: Project) -> str:
+    """A checkout in CI has only the branch under test, but the workflows' filters mostly name the default one."""
+    triggers = (trigger for workflow in project.workflows.values() for trigger in workflow.triggers.values())
+    named = {branch for trigger in triggers for branch in trigger.filters.get("branches", ())}
+    return next((name for name in ("main", "master") if name in named), "")
+
+
+def _named_project(
+    root: str, files: dict[str, bytes], settings: Settings, *, in_git: bool, as_upstream: bool
+) -> Project:
     if not as_upstream:
         return Project(files, settings, _git(root).repo_name() if in_git else f"local/{os.path.basename(root)}")
     tested = {name.decode().lower() for data in files.values() for name in re.findall(_NAME_TEST, data)}
