@@ -90,6 +90,28 @@ def git(folder, command):
     subprocess.run(f"git {identity} {command}", shell=True, cwd=folder, check=True, capture_output=True)
 
 
+@pytest.mark.parametrize(
+    ("move", "is_gated", "status"),
+    [
+        ("checkout HEAD~1", False, 113),
+        ("commit --allow-empty -m next", False, 0),
+        ("commit --allow-empty -m next", True, 113),
+    ],
+)
+def test_a_checkout_that_moved_during_the_wait(runs, move, is_gated, status):
+    git(runs.folder, "init -b main")
+    for number in range(2):
+        git(runs.folder, f"commit --allow-empty -m {number}")
+    holder = runs.start("a", "--generation", "git").started()
+    if is_gated:
+        onelane("environment", "set", "production", "--reviewer", os_user(), "--group", "deploy")
+    waiter = runs.start("b", "--generation", "git", script="true").waiting()
+    git(runs.folder, move)
+    onelane("approve", waiter.id)
+    holder.release()
+    assert (waiter.status(), waiter.has_started) == (status, status == 0)
+
+
 def test_generations_from_git(tmp_path):
     origin = tmp_path / "origin"
     git(tmp_path, "init -b main origin")
@@ -235,6 +257,6 @@ def test_setting_one_rule_keeps_the_others(runs):
     onelane("environment", "set", "production", "--expire", "0.1s")
     assert run("--environment", "production", "--ref", "main") == (113, "")
     onelane("environment", "set", "production", "--clear", "reviewers", "--wait", "0.2s")
-    assert run("--environment", "production", "--ref", "main", "--limit", 2, "--group", "other") == (0, "ran")
+    assert onelane("run", "-g", "other", "--environment", "production", "--ref", "main", "true").returncode == 0
     assert onelane("environment", "delete", "production").returncode == 0
     assert onelane("environment", "show", "production").returncode == 2

@@ -168,13 +168,15 @@ def test_the_result_file(tmp_path):
         (["--store", "onelane.example.com"], "looks like an address"),
         (["--store", "user=onelane dbname=shared"], "looks like an address"),
         (["--store", "$ONELANE_URL"], "nothing expanded"),
+        (["-g", "database", "-g", "web"], "inside another"),
+        (["--environment", "a", "--environment", "b"], "--environment takes one value"),
         (["--store", "/"], "is a folder"),
         (["--result", "/nowhere/result"], "No such file"),
         (["--cancel"], "unrecognized arguments"),
     ],
 )
 def test_bad_input_gets_one_line_and_runs_nothing(options, cause):
-    done = run(*options, "--", "echo", "ran")
+    done = onelane("run", *([] if "-g" in options else ["-g", "deploy"]), *options, "--", "echo", "ran")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (125, "", 1)
     assert cause in done.stderr
 
@@ -223,3 +225,8 @@ def test_a_command_that_is_not_found_gets_a_hint(tmp_path, program, hint):
 def test_a_reused_request_id_names_the_generation_that_it_shipped():
     run("--generation", 12, "--request-id", "r", "--", "true")
     assert "that was generation 12, so if 13 is new" in run("--generation", 13, "--request-id", "r", "true").stderr
+
+
+def test_a_script_is_not_overwritten_with_a_result(tmp_path):
+    (script := tmp_path / "deploy.sh").write_text("#!/bin/sh\n")
+    assert (run("--result", script, "v1").returncode, script.read_text()) == (125, "#!/bin/sh\n")

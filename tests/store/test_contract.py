@@ -118,7 +118,7 @@ class TestCommands:
         twice(commands.Resume(**HERE))
         assert twice(about(commands.Poll, gated)).started
         assert twice(about(commands.Finish, gated, state="failed", exit_code=3)).exit_code == 3
-        assert twice(request(id=gated.id)).state == "failed"
+        assert twice(request(id=gated.id, environment="prod")).state == "failed"
         twice(commands.SetMark(**HERE, generation=5))
         twice(commands.Expire(repo=REPO, group=GROUP))
         assert [each.state for each in store.history(HistoryQuery())] == ["unknown", "failed"]
@@ -227,6 +227,12 @@ class TestUpkeep:
         store.apply(commands.Resolve(repo=REPO, group=GROUP, ticket=lost.id, actor="operator", outcome="failed"))
         assert store.unsettled() == [blog]
 
+    def test_an_id_is_taken_unless_the_whole_request_is_repeated(self, store):
+        assert join(store, id="7", host="one").started
+        with pytest.raises(ConflictError, match="taken"):
+            join(store, id="7", host="another")
+        assert join(store, id="7", host="one").started
+
     def test_environments(self, store, connect):
         staging, blog = Environment(repo=REPO, name="staging"), Environment(repo="acme/blog", name="prod")
         prod = Environment(repo=REPO, name="PROD", reviewers=["reviewer"], wait=5, branches=["main"])
@@ -234,6 +240,8 @@ class TestUpkeep:
             store.put_environment(environment)
         with pytest.raises(InputError):
             store.put_environment(Environment(repo=REPO, name=""))
+        with pytest.raises(InputError, match="match nothing"):
+            store.put_environment(prod.replace(branches=["refs/heads/main"]))
         assert connect().environments() == [blog, prod, staging]
         for _ in range(2):
             store.delete_environment(REPO.upper(), "Prod")

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from onelane.store.base import Store
 
 
+class Once(argparse.Action):
+    """For an option that guards something. Given twice, argparse would drop the first without a word."""
+
+    def __call__(self, parser: argparse.ArgumentParser, found: argparse.Namespace, value: object, *_: object) -> None:
+        if getattr(found, self.dest) not in (None, value):
+            advice = "; for two, put one 'onelane run' inside another" if self.dest in ("group", "environment") else ""
+            parser.error(f"{self.option_strings[-1]} takes one value{advice}")
+        setattr(found, self.dest, value)
+
+
 def add_store(parser: argparse.ArgumentParser, *, repo: bool = True) -> None:
     where = "a file, postgresql://... or http(s)://... (default: $ONELANE_STORE, else a file in your state folder)"
     parser.add_argument("--store", metavar="LOCATION", help=where)

@@ -8,10 +8,11 @@ Exit status: the command's own; 111 cancelled; 112 stale; 113 refused; 114 hold 
 from __future__ import annotations
 
 import argparse
+import os
 
 from onelane import settings
 from onelane.cli import options, ticket_options
-from onelane.client import origin
+from onelane.client import checkout, origin
 from onelane.client.claim import Claim
 from onelane.client.namesakes import FALLBACK_REPO
 from onelane.errors import InputError
@@ -27,7 +28,9 @@ onelane run -g deploy --queue single --generation git --timeout 30m -- ./deploy.
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "onelane run -g GROUP [options] -- COMMAND..."
-    parser.add_argument("-g", "--group", required=True, help="the group's name, without regard to case")
+    parser.add_argument(
+        "-g", "--group", action=options.Once, required=True, help="the group's name, without regard to case"
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options.add_store(parser)
 
@@ -39,20 +42,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ticket_options.add_waiting(queueing)
     add("--limit", type=options.whole_number, default=1, metavar="N", help="allow N holders at once")
 
-    add, time = running.add_argument, options.duration
+    add, time, once = running.add_argument, options.duration, options.Once
     add("--timeout", type=time, metavar="TIME", help="stop the command after running this long")
     ticket_options.add_holding(running)
     add("--uninterruptible", action="store_true", help="let no newcomer stop it; a person still can")
-    add("--cleanup", metavar="CMD", help="run after a failure, cancellation or time-out, inside the hold")
+    add("--cleanup", action=once, metavar="CMD", help="run after a failure, cancellation or time-out, inside the hold")
     add("--cleanup-timeout", type=time, default=300.0, metavar="TIME", help="stop the clean-up then (default: 5m)")
     add("--result", metavar="FILE", help="write the ended ticket there, as JSON")
 
     add = releasing.add_argument
     ticket_options.add_release(releasing)
-    add("--request-id", metavar="ID", help="a retry with this id does nothing once it has succeeded")
-    add("--verify", metavar="CMD", help="ask the target about an earlier attempt: 0 applied, 1 not applied")
+    add("--request-id", action=once, metavar="ID", help="a retry with this id does nothing once it has succeeded")
+    add(
+        "--verify", action=once, metavar="CMD", help="ask the target about an earlier attempt: 0 applied, 1 not applied"
+    )
     add("--hold-on-failure", action="store_true", help="leave the group on hold unless the command succeeds")
-    add("--environment", metavar="NAME", help="pass this environment's gate first")
+    add("--environment", action=once, metavar="NAME", help="pass this environment's gate first")
     add("--ref", help="the branch or refs/tags/TAG that the gate judges (default: the current branch)")
     parser.set_defaults(own_options=parser._option_string_actions)
 
@@ -73,10 +78,12 @@ def main(arguments: argparse.Namespace) -> int:
     request = _request(arguments)
     validate(request)
     if arguments.result:
+        if _is_script(arguments.result):
+            raise InputError(f"--result takes a file to overwrite, and {arguments.result} is a script")
         _write(arguments.result, "")  # A wrong path should fail before the work, and an old result never stay.
     with options.open_store(arguments) as store:
         request = request.replace(
-            **origin.checked_out_commit(),
+            **checkout.checked_out_commit(),
             **origin.numbering(arguments.generation, urgent=request.urgent),
             ref=origin.deployed_ref(arguments.ref, arguments.environment),
         )
@@ -131,6 +138,13 @@ def _request(arguments: argparse.Namespace) -> Join:
         can_verify=arguments.verify is not None,
         environment=arguments.environment,
     )
+
+
+def _is_script(path: str) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(2) == b"#!"
 
 
 def _write(path: str, text: str) -> None:

@@ -64,7 +64,9 @@ class HeldCommand:
         try:
             status = self._hold_and_work()
         except OnelaneError as error:
-            say(str(error))
+            claim = self._claim
+            waiter = claim.ticket if claim.has_ticket and claim.ticket.live and not claim.ticket.started else None
+            say(f"group '{waiter.group}': ticket {waiter.id} did not start: {error}" if waiter else str(error))
             status = news.EXIT_FAILED
         self._claim.close()
         self._watchdog.release()

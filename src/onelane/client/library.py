@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Literal
 
 from onelane import settings
-from onelane.client import origin, verification
+from onelane.client import checkout, origin, verification
 from onelane.client.claim import Claim
 from onelane.client.held import Cancelled, Held, Lost, error_for
 from onelane.client.namesakes import FALLBACK_REPO
@@ -181,7 +181,7 @@ class group:
             id=new_ticket_id(),
             ref=origin.deployed_ref(request.ref, request.environment),
             **origin.numbering(self._generation, urgent=request.urgent),
-            **(origin.checked_out_commit() if self._generation == "git" else {}),
+            **(checkout.checked_out_commit() if self._generation == "git" else {}),
         )
         claim = Claim(store, request)
         claim.on_wait = lambda reply: _log.info(

@@ -6,10 +6,10 @@ import os
 import sys
 
 from onelane import settings
-from onelane.client import namesakes
+from onelane.client import checkout, namesakes
 from onelane.client.namesakes import FALLBACK_REPO
 from onelane.errors import InputError
-from onelane.groups.ticket import DEFAULT_QUEUE
+from onelane.groups.ticket import DEFAULT_QUEUE, REFUSED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,10 @@ def resolve_repo(store: Store, given: str | None, group: str | None = None) -> s
 def acquire(claim: Claim, wait: float | None, repo: str | None, inside: Sequence[str] = ()) -> Ticket:
     """Complete a command's request with where it comes from, and return its ticket once that has started or ended."""
     vet = None if repo else lambda request: _vet_repo(claim.store, request)
-    return claim.acquire(wait, lambda request: _placed(claim.store, request, repo, inside), vet)
+    ticket = claim.acquire(wait, lambda request: _placed(claim.store, request, repo, inside), vet)
+    if ticket.live and ticket.started_at != ticket.created_at and (move := checkout.harmful_move(ticket)):
+        return claim.finish(REFUSED, "checkout-moved", move, work_began=False)
+    return ticket
 
 
 def _vet_repo(store: Store, request: Join) -> bool:
@@ -75,33 +78,6 @@ def enclosing_tickets(store: Store) -> list[str]:
     ticket_id = os.environ.get("ONELANE_TICKET", "")
     parent = store.ticket(ticket_id) if ticket_id.isascii() and ticket_id.replace("-", "").isalnum() else None
     return [*parent.inside, parent.id] if parent and parent.holding else []
-
-
-def checked_out_commit() -> dict[str, Any]:
-    """Return a request's `commit` and `committed_at`, if the working directory is in a git checkout."""
-    try:
-        folder = os.getcwd()
-        while not os.path.exists(os.path.join(folder, ".git")):
-            if folder == (folder := os.path.dirname(folder)):
-                return {}
-        timestamp, commit = _ask_git("rev-list", "--max-count=1", "--timestamp", "HEAD", "--").split()
-        return {"commit": commit, "committed_at": min(int(timestamp), 2**35)}
-    except (OSError, ValueError):
-        return {}  # It is only for the record, and no reason to keep a command from running.
-
-
-def _ask_git(*arguments: str) -> str:
-    """Importing `subprocess` would cost `onelane run` several times what git does."""
-    reading, writing = os.pipe()
-    with open(reading, encoding="ascii") as output:
-        try:
-            streams = [(os.POSIX_SPAWN_DUP2, writing, 1), (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-            pid = os.posix_spawnp("git", ["git", *arguments], os.environ, file_actions=streams)
-        finally:
-            os.close(writing)
-        answer = output.read()
-    os.waitpid(pid, 0)
-    return answer
 
 
 def numbering(generation: int | str | None, *, urgent: bool) -> dict[str, Any]:

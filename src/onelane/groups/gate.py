@@ -114,7 +114,8 @@ def review(draft: Draft, ticket: Ticket, command: Review) -> Ticket:
     if not mine and any((each.actor, each.approved) == (actor, command.approved) for each in ticket.reviews):
         return ticket
     if not gates:
-        raise ConflictError(f"ticket {ticket.id} is {ticket.state}, and waits for no approval")
+        instead = f"; to stop it: onelane cancel {ticket.id}" if ticket.live and not command.approved else ""
+        raise ConflictError(f"ticket {ticket.id} is {ticket.state}, and waits for no approval{instead}")
     if ending := objection(draft, ticket):
         raise ConflictError(f"it is too late to review ticket {ticket.id}: {ending.reason}")
     if not mine:

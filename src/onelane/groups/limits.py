@@ -75,6 +75,9 @@ def validate(value: commands.Command | Environment) -> None:
             raise InputError(f"the group {value.group!r} or its repo {value.repo!r} begins or ends with white space")
         if value.can_verify and value.request_id is None:
             raise InputError("verifying needs a request id, which says what to verify")
+    elif isinstance(value, Environment):
+        if long := [each for each in (*value.branches, *value.tags) if each.startswith(("refs/heads/", "refs/tags/"))]:
+            raise InputError(f"the pattern {long[0]!r} would match nothing; write it without refs/heads/ or refs/tags/")
     elif isinstance(value, commands.Hold) and not value.reason.strip():
         raise InputError("a hold needs a reason, for those who run into it")
 

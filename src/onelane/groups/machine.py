@@ -17,6 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+_ASKED = commands.Join.FIELDS.keys() - {"repo", "group"}
+
 
 class Reply(Record):
     """What the caller of a command is told."""
@@ -117,7 +119,8 @@ def _expire(draft: Draft, vanished: Iterable[str]) -> None:
 
 def _join(draft: Draft, command: commands.Join) -> Ticket:
     if known := draft.find(command.id):
-        if known.key != command.key or known.owner != command.owner:
+        # Only a repeat of the very same request is the same client. Two that chose one id must not both be told "go".
+        if known.key != command.key or any(getattr(known, name) != getattr(command, name) for name in _ASKED):
             raise ConflictError(f"the ticket id {command.id} is taken; make a new one")
         return _poll(draft, known) if known.live else known
     check_policy(command)

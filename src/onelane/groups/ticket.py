@@ -48,6 +48,7 @@ CAUSES = {
     "unsettled": "nobody knows what an earlier attempt with its request id did",
     "old-request-id": "a rollback reused the request id of an earlier release",
     "gate": "its environment does not allow its ref, or is gone",
+    "checkout-moved": "its git checkout went to another commit while it waited",
     "rejected": "a reviewer said no",
     "approval-expired": "no reviewer answered in time",
 }

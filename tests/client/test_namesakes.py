@@ -1,0 +1,75 @@
+"""A slip in the set-up must not give a deploy a lock of its own."""
+
+import os
+
+import pytest
+
+import onelane
+from onelane.client.claim import Claim
+from tests import support
+from tests.support.runs import tickets
+
+
+def run(*arguments, **variables):
+    return support.onelane("run", "-g", "deploy", *arguments, "--", "echo", "ran", env=os.environ | variables)
+
+
+def test_a_configured_repo_does_not_pass_a_command_that_had_none(runs):
+    first = runs.start("a").started()
+    done = run(ONELANE_REPO="acme/shop")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "is busy in local/default; add --repo local/default to share it, or --repo acme/shop" in done.stderr
+    assert first.release().status() == 0
+    assert run(ONELANE_REPO="acme/shop").stdout == "ran\n"
+
+
+def test_nor_does_it_leave_a_mark_behind_unless_it_is_told_to():
+    run("--generation", 5)
+    assert "has the mark 5 in local/default" in run("--generation", 4, ONELANE_REPO="acme/shop").stderr
+    assert run("--generation", 4, "--repo", "acme/shop").stdout == "ran\n"
+    assert run("--generation", 4, ONELANE_REPO="acme/shop").stdout == "ran\n"
+
+
+def test_nor_a_gate():
+    support.onelane("environment", "set", "production", "--reviewer", "lead", "--group", "deploy")
+    assert "environment 'production' has its rules in local/default" in run(ONELANE_REPO="acme/shop").stderr
+
+
+@pytest.mark.parametrize("is_configured", [False, True])
+def test_of_two_that_look_at_the_same_moment_one_sees_the_other(monkeypatch, is_configured):
+    rivals = [onelane.group("deploy", repo="local/default" if is_configured else "acme/shop")]
+    rival, call = rivals[0], Claim._call
+
+    def after_the_rival(claim, command):
+        if rivals:
+            rivals.pop().__enter__()
+        return call(claim, command)
+
+    if is_configured:
+        monkeypatch.setenv("ONELANE_REPO", "acme/shop")
+    monkeypatch.setattr(Claim, "_call", after_the_rival)
+    with pytest.raises(onelane.OnelaneError, match="to stay apart"), onelane.group("deploy"):
+        pytest.fail("both hold a group of this name")
+    rival.__exit__(None, None, None)
+    assert [ticket["state"] for ticket in tickets("--all-repos")] == ["succeeded", "cancelled"]
+
+
+@pytest.mark.parametrize(
+    "repo", ["acme/shop.git", "acme/shop/", "git@github.com:acme/shop.git", "https://x:s3cret@github.com/acme/shop"]
+)
+def test_an_address_is_not_a_repo(repo):
+    for done in (run("--repo", repo), run(ONELANE_REPO=repo)):
+        assert (done.returncode, done.stderr.endswith("did you mean acme/shop?\n")) == (125, True)
+        assert "s3cret" not in done.stderr
+
+
+def test_a_token_with_no_store_is_no_reason_to_use_the_private_one(monkeypatch):
+    monkeypatch.delenv("ONELANE_STORE")
+    done = run(ONELANE_TOKEN="s3cret")
+    assert (done.returncode, done.stdout, "set ONELANE_STORE" in done.stderr) == (125, "", True)
+
+
+def test_a_store_that_cannot_be_looked_at_is_not_called_idle(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    done = support.onelane("status", "--store", tmp_path / "loop/store.db")
+    assert (done.returncode, "cannot be used" in done.stderr) == (2, True)
