@@ -8,7 +8,7 @@ from onelane.check import edits
 from onelane.check.conditions import either
 from onelane.check.engine import check
 from onelane.workflow.node import Node
-from tests.check.helpers import MAIN, TAGS, TEST, assert_sound, cancelling, faults, job, repository, workflow
+from tests.check.helpers import MAIN, PER_REF, TAGS, TEST, assert_sound, cancelling, faults, job, repository, workflow
 
 PUSH_OR_CHOICE = (
     "{push: {branches: [main]}, workflow_dispatch: {inputs: {target: {type: choice, options: [staging, production]}}}}"
@@ -121,3 +121,19 @@ def test_the_advice_for_a_server_without_a_long_queue_clears_the_warning():
     [finding] = check(repository("queue-max = false", cd=workflow(TAGS, publish, group="release")))
     assert "remove the `concurrency` block, and run the step under `onelane run`" in finding.fix.advice
     assert faults(repository("queue-max = false", cd=workflow(TAGS, publish))) == []
+
+
+@pytest.mark.parametrize(
+    ("condition", "policy"),
+    [
+        ("github.ref == 'refs/heads/main'", "${{ github.ref != 'refs/heads/main' }}"),
+        ("github.ref == 'refs/heads/main' || github.ref == 'refs/heads/staging'", "false"),
+        ("github.ref == 'refs/heads/main' || github.ref_type == 'tag'", "false"),
+        ("github.ref == 'refs/heads/main' || contains(github.ref, 'release')", "false"),
+    ],
+)
+def test_branches_that_deploy_nothing_go_on_cancelling(condition, policy):
+    text = workflow("push", TEST, job("infra", "terraform apply", if_=condition), group=PER_REF, cancel="true")
+    [finding] = (each for each in check(repository(cd=text)) if each.rule == "interrupts-deploy")
+    assert [edit.lines for edit in finding.fix.edits] == [[f"  cancel-in-progress: {policy}"]]
+    assert_sound(repository(cd=text), finding)
