@@ -28,7 +28,7 @@ def say(message: str) -> None:
 
 def wants_colour() -> bool:
     """Say whether standard output should be coloured."""
-    if os.environ.get("NO_COLOR"):
+    if os.environ.get("NO_COLOR") or os.environ.get("FORCE_COLOR") == "0":
         return False
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
 

@@ -1,5 +1,8 @@
 """The operator's commands where the store is not a file."""
 
+import os
+import subprocess
+
 import pytest
 
 from tests.support import onelane
@@ -14,6 +17,17 @@ def server():
         finish(server.database, join(server.database, id="abcd11111111", request_id="r12"), "timed_out")
         join(server.database, id="abcd22222222", repo="acme/blog", group="publish", lease=3600)
         yield server
+
+
+def test_a_watch_says_first_that_it_is_out_of_date(server):
+    variables = os.environ | server.environment()
+    with subprocess.Popen(["onelane", "status", "--watch"], stdout=subprocess.PIPE, text=True, env=variables) as watch:
+        try:
+            next(line for line in watch.stdout if "onelane resolve" in line)
+            server.kill()
+            assert next(line for line in watch.stdout if line[0].isalpha()).startswith("out of date: ")
+        finally:
+            watch.kill()
 
 
 @pytest.mark.parametrize("is_direct", [True, False])

@@ -85,6 +85,8 @@ def test_names_and_labels_stay_text(runs):
 def test_colour_follows_the_terminal_and_no_color(monkeypatch):
     onelane("run", "-g", "a", "--", "true")
     assert "\x1b" not in onelane("history").stdout
+    monkeypatch.setenv("FORCE_COLOR", "0")
+    assert "\x1b" not in onelane("history").stdout
     monkeypatch.setenv("FORCE_COLOR", "1")
     assert "\x1b[32m" in onelane("history").stdout
     monkeypatch.setenv("NO_COLOR", "1")

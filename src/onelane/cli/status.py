@@ -71,7 +71,7 @@ def _watch(store: Store, snapshot: Snapshot, repo: str | None, name: str | None)
         remarks = _remarks(store, snapshot, repo, name)
         trouble: list[Text] = []
         while True:
-            view = [*_view(store, snapshot, repo), *remarks, *trouble]
+            view = [*trouble, *_view(store, snapshot, repo), *remarks]  # A short pane cuts off the end.
             states = [(group.holds, [(t.id, t.state) for t in group.tickets]) for group in snapshot.groups]
             situation = states, remarks, trouble
             if console.is_terminal:

@@ -32,7 +32,9 @@ def console() -> Console:
     from rich.console import Console
 
     # In a pipe or a log, nothing is cut or folded, so that each ticket is one line for grep.
-    return Console(color_system="standard" if wants_colour() else None, width=None if sys.stdout.isatty() else 10_000)
+    is_terminal, colours = sys.stdout.isatty(), wants_colour()
+    width = None if is_terminal else 10_000
+    return Console(color_system="standard" if colours else None, force_terminal=is_terminal, width=width)
 
 
 def text(content: str, style: str = "") -> Text:
