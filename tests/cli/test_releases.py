@@ -112,6 +112,13 @@ def test_a_checkout_that_moved_during_the_wait(runs, move, is_gated, status):
     assert (waiter.status(), waiter.has_started) == (status, status == 0)
 
 
+def test_a_mark_can_be_carried_to_a_new_store():
+    assert onelane("mark", "deploy", "--set", 5, "--create").returncode == 0
+    assert (run("--generation", 4)[0], run("--generation", 5)[0]) == (112, 0)
+    assert "add --create" in onelane("mark", "typo", "--set", 5).stderr
+    assert "mark 9 (from git)" in onelane("mark", "site", "--set", 9, "--create", "--git").stdout
+
+
 def test_generations_from_git(tmp_path):
     origin = tmp_path / "origin"
     git(tmp_path, "init -b main origin")

@@ -19,14 +19,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     change = parser.add_mutually_exclusive_group()
     change.add_argument("--set", type=options.whole_number, metavar="N", help="make N the mark")
     change.add_argument("--clear", action="store_true", help="forget the mark, and whether it is a number or from git")
+    parser.add_argument("--create", action="store_true", help="set the mark of a group that has never been used")
+    parser.add_argument("--git", action="store_true", help="with --set: N counts commits, as --generation git does")
     parser.add_argument("--json", action="store_true", help="print the group, with its mark, fence and hold")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with options.open_existing_store(arguments) as store:
+    with (options.open_store if arguments.create else options.open_existing_store)(arguments) as store:
         address = tickets.group_address(store, arguments)
         if arguments.clear or arguments.set is not None:
-            store.apply(SetMark(**address, actor=settings.os_user(), generation=arguments.set))
+            mark = SetMark(**address, actor=settings.os_user(), generation=arguments.set, create=arguments.create)
+            store.apply(mark.replace(generation_kind="git") if arguments.git else mark)
         groups = store.snapshot(address["repo"], address["group"]).groups
     if not groups:
         raise NotFoundError(f"group '{arguments.group}' has never been used in repo '{address['repo']}'")

@@ -91,6 +91,7 @@ class SetMark(Addressed):
     actor: str
     generation: int | None = None
     generation_kind: str | None = None  # None keeps the kind
+    create: bool = False
 
 
 class Expire(Addressed):

@@ -60,7 +60,8 @@ def resume(draft: Draft, command: Resume) -> None:
 
 
 def set_mark(draft: Draft, command: SetMark) -> None:
-    _require_used(draft)
+    if not command.create:
+        _require_used(draft, "; to give it a mark anyway, add --create")
     group, mark = draft.group, command.generation
     kind = None if mark is None else command.generation_kind or group.mark_kind or "number"
     if (mark, kind) != (group.mark, group.mark_kind):
