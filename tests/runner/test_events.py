@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import signal
+import subprocess
 
 import pytest
 
@@ -57,8 +59,9 @@ def test_a_branch_that_a_clone_knows_only_from_its_remote_is_not_the_checked_out
         (r'{"ref": "a\u0000"}', "no branch or tag"),
         (r'{"text": "\ud800"}', "is not JSON"),
         ('{"a": ' * 51 + "1" + "}" * 51, "deeper than the limit of 50"),
+        ('{"delted": true}', "did you mean 'deleted'"),
     ],
-    ids=["NUL", "surrogate", "deep"],
+    ids=["NUL", "surrogate", "deep", "slip"],
 )
 def test_a_bad_payload_is_refused_in_one_line(shop, payload, cause):
     shop.workflow(REPORT)
@@ -87,7 +90,9 @@ def test_an_event_that_the_filters_drop_starts_no_run(shop):
     assert shop.run().stdout == "[main] ran\n"
 
 
-def test_the_documented_hook_deploys_a_push_to_a_bare_repository(shop):
+def test_the_documented_hook_deploys_a_push_to_a_bare_repository(shop, monkeypatch):
+    monkeypatch.delenv("ONELANE_STORE")
+    shop.variables |= {"ONELANE_REPO": "the/pushers", "ONELANE_STORE": str(shop.scene / "pushers.db")}
     bare = shop.scene / "shop.git"
     shop.git("init", "--quiet", "--bare", bare)
     hook = re.search(r"```sh\n(#!/bin/sh\n.*?)```", (ROOT / "docs/workflows.md").read_text(), re.DOTALL)[1]
@@ -232,3 +237,30 @@ def test_a_schedule_is_the_only_one_or_else_is_asked_for(shop, crons, seen):
     shop.workflow(workflow.replace("push", json.dumps({"schedule": [{"cron": cron} for cron in crons]})))
     done = shop.run("--event", "schedule")
     assert (done.stdout, "--payload" in done.stderr) == (f"[main] <{seen}>\n", not seen)
+
+
+@pytest.mark.parametrize("payload", [{"number": 12}, {"pull_request": {"number": 12}}])
+def test_one_mention_of_a_pull_requests_number_sets_them_all(shop, payload):
+    step = "- run: echo $GITHUB_REF ${{ github.event.number }} ${{ github.event.pull_request.number }}"
+    shop.workflow(one_job(step).replace("on: push", "on: pull_request"))
+    shop.write("event.json", json.dumps(payload))
+    assert shop.run("--event", "pull_request", "--payload", "event.json").stdout == "[main] refs/pull/12/merge 12 12\n"
+
+
+def test_ctrl_z_says_that_the_jobs_go_on(shop):
+    shop.workflow(one_job("- run: $WORK"))
+    screen, terminal = os.openpty()
+    place = {"cwd": shop.root, "env": os.environ | shop.variables | {"NAME": "a"}, "process_group": 0}
+    with subprocess.Popen(["onelane", "workflow", "ci.yml"], stderr=terminal, **place) as run:
+        try:
+            until(shop.log)
+            run.send_signal(signal.SIGTSTP)
+            assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+            shown = bytearray()
+            until(lambda: shown.extend(os.read(screen, 4096)) or b"jobs are not suspended" in shown)
+        finally:
+            run.send_signal(signal.SIGCONT)
+            (shop.scene / "a.go").touch()
+    os.close(screen)
+    os.close(terminal)
+    assert run.returncode == 0

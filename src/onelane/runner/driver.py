@@ -82,6 +82,8 @@ class Driver:
     def run(self) -> int:
         """Return the exit status, once every job is dead and every ticket has ended."""
         on_stop_signals(self._note_signal)
+        if os.isatty(2) and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
+            signal.signal(signal.SIGTSTP, self._suspend)
         _allow_more_files()
         self._carry_out(self._run.start())
         while self._run.conclusion is None or self._errands:
@@ -201,6 +203,14 @@ class Driver:
         if len(self._signals) > 2:
             os._exit(128 + self._signals[0])  # The watchdogs stay, and with them the holds.
         self._inbox.put(partial(self._cancel, signal.Signals(number).name, force=len(self._signals) > 1))
+
+    def _suspend(self, number: int, _frame: object) -> None:
+        """The shell is about to say "Stopped", which is not true of the jobs."""
+        if self._jobs:
+            os.write(2, b"\nonelane: its running jobs are not suspended; to stop them, type 'fg' and then Ctrl-C\n")
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        signal.signal(number, self._suspend)
 
     def _cancel(self, signal_name: str, *, force: bool) -> Sequence[Effect]:
         if self._jobs and not force:

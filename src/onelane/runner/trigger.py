@@ -21,6 +21,7 @@ from onelane.workflow.model import Workflow
 from onelane.workflow.payloads import NO_COMMIT, EventFacts, make_event, merge
 from onelane.workflow.project import Project
 from onelane.workflow.source import BYTES_MAX
+from onelane.workflow.spelling import one_slip_from
 
 
 @dataclass(frozen=True)
@@ -160,12 +161,12 @@ def _event(trigger: Trigger, project: Project, git: Git | None, ref: str | None,
         ref=ref,
         before=(git and tip(git, before)) or before,
         actor=trigger.actor,
-        # Two branches must not pass for one pull request, and cancel each other.
-        number=int(pull[1]) if pull else 1 + zlib.crc32(os.fsencode(head)) % 999_999,
+        number=_given_number(trigger) or (int(pull[1]) if pull else _number_for(head)),
         head=head,
         base_sha=base or None,
         inputs=trigger.inputs,
     )
+    _refuse_slips(trigger.payload, make_event(facts).payload)
     payload, paths = trigger.payload, None
     if git and trigger.event == "push":
         payload = merge({"head_commit": _commit_object(git, commit)}, payload)
@@ -173,6 +174,24 @@ def _event(trigger: Trigger, project: Project, git: Git | None, ref: str | None,
     elif git and base and trigger.event.startswith("pull_request") and head != default:
         paths = git.changed_paths(base, commit, since_fork=True)
     return make_event(facts, payload, paths)
+
+
+def _given_number(trigger: Trigger) -> int | None:
+    """A payload has the number in several places. One of them is enough, and the others follow it."""
+    numbers = (read(trigger.payload, f"{owner}number") for owner in ("pull_request.", "issue.", "discussion.", ""))
+    return next((number for number in numbers if type(number) is int), None)
+
+
+def _number_for(branch: str) -> int:
+    """Two branches must not pass for one pull request, and cancel each other."""
+    return 1 + zlib.crc32(os.fsencode(branch)) % 999_999
+
+
+def _refuse_slips(given: dict[str, Any], generated: dict[str, Any]) -> None:
+    """The run would go on with the generated value, and so as another event than was meant."""
+    for key in given.keys() - generated.keys():
+        if meant := one_slip_from(key, generated.keys() - given.keys()):
+            raise InputError(f"the payload has the key '{key}'; did you mean '{meant}'?")
 
 
 def _commit_object(git: Git, commit: str) -> dict[str, Any]:
