@@ -5,6 +5,7 @@ import json
 import pytest
 
 from onelane.cli.main import dispatch
+from onelane.settings import os_user
 from onelane.store.sqlite.store import SqliteStore
 from tests.support import onelane
 from tests.support.runs import tickets
@@ -47,6 +48,24 @@ def test_a_gate_says_what_it_leaves_open():
     onelane("environment", "set", "q", "-g", "A")
     assert "gated" not in onelane("environment", "delete", "q").stderr
     assert "group 'a' is no longer gated" in onelane("environment", "delete", "p").stderr
+
+
+def test_deleting_a_gate_lets_no_waiter_through(runs):
+    onelane("environment", "set", "p", "--reviewer", "ann", "-g", "deploy")
+    bound, named = runs.start("a").waiting(), runs.start("b", "--environment", "p").waiting()
+    refusal = onelane("environment", "delete", "p")
+    assert (refusal.returncode, bound.id in refusal.stderr, named.id in refusal.stderr) == (2, True, False)
+    onelane("cancel", bound.id)
+    assert onelane("environment", "delete", "p").returncode == 0
+    assert (bound.status(), named.status(), runs.log()) == (111, 113, [])
+
+
+def test_approving_again_says_that_the_ticket_has_ended(runs):
+    onelane("environment", "set", "p", "--reviewer", os_user(), "--wait", "1h", "-g", "deploy")
+    waiter = runs.start("a").waiting()
+    assert "is approved" in onelane("approve", waiter.id).stderr
+    onelane("cancel", waiter.id)
+    assert "has ended cancelled" in onelane("approve", waiter.id).stderr
 
 
 def test_set_shows_what_is_stored_when_another_writer_came_between(monkeypatch, capsys):

@@ -16,6 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     _, ticket = tickets.apply_to_ticket(arguments, Review, approved=True, comment=arguments.reason)
+    if not ticket.live:
+        say(f"ticket {ticket.id} of group '{ticket.group}' was approved, but has ended {ticket.state}: {ticket.reason}")
+        return 0
     more = f"; it still needs an approval for {', '.join(ticket.awaiting)}" if ticket.awaiting else ""
     say(f"ticket {ticket.id} of group '{ticket.group}' is approved{more}")
     return 0

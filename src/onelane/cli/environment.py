@@ -9,11 +9,12 @@ import argparse
 from functools import partial
 
 from onelane import settings
-from onelane.cli import options, tickets
+from onelane.cli import lookup, options, tickets
 from onelane.client import origin
 from onelane.durations import format_duration
 from onelane.errors import ConflictError, InputError, NotFoundError
 from onelane.groups.environment import Environment
+from onelane.groups.ticket import WAITING, Ticket
 from onelane.store.base import Store
 from onelane.text import printable, say, suggestion
 
@@ -95,12 +96,23 @@ def _set(store: Store, arguments: argparse.Namespace, rules: dict[str, object]) 
 
 def _delete(store: Store, repo: str, name: str) -> None:
     environment = _find(store, repo, name)[0]
+    if waiting := [each for each in lookup.live_tickets(store, repo) if _would_slip_through(environment, each)]:
+        raise ConflictError(
+            f"deleting environment '{environment.name}' would let through {lookup.listing(waiting)}; "
+            "approve or cancel what waits there first, or change the rules with 'onelane environment set'"
+        )
     store.delete_environment(repo, environment.name)
     say(f"environment '{environment.name}' in {repo} is deleted")
     remaining = store.environments(repo)
     for group in environment.groups:
         if not any(each.binds(group) for each in remaining):
             say(f"group '{group}' is no longer gated")
+
+
+def _would_slip_through(environment: Environment, ticket: Ticket) -> bool:
+    """A command that named the environment is refused once it is gone. Any other waiter finds no gate."""
+    is_named = (ticket.environment or "").casefold() == environment.name.casefold()
+    return ticket.state == WAITING and (ticket.environment_optional if is_named else environment.binds(ticket.group))
 
 
 def _named(environments: list[Environment], name: str) -> list[Environment]:

@@ -53,7 +53,7 @@ def find_ticket(store: Store, word: str) -> Ticket:
         if not begun:
             raise
     if len(begun) > 1 or len(word) < _PREFIX_MIN:
-        raise InputError(f"'{word}' is too little of an id; did you mean {_listing(begun)}?")
+        raise InputError(f"'{word}' is too little of an id; did you mean {listing(begun)}?")
     return begun[0]
 
 
@@ -66,17 +66,17 @@ def _as_request(current: list[Ticket], word: str) -> str | None:
     found = [ticket for ticket in current if ticket.request_id == word]
     if len(found) == 1 and not found[0].live:
         return f"that is a request of group '{found[0].group}' in {found[0].repo}; run: {settle_command(found[0])}"
-    return f"that is the request id of {_listing(found)}" if found else None
+    return f"that is the request id of {listing(found)}" if found else None
 
 
 def _as_group(store: Store, current: list[Ticket], word: str) -> str | None:
     if found := [ticket for ticket in current if ticket.group.casefold() == word.casefold()]:
-        return f"that is a group; name one of its tickets: {_listing(found)}"
+        return f"that is a group; name one of its tickets: {listing(found)}"
     if store.repos_with(word):
         return f"that is a group, and nothing holds it or waits; see: onelane history {shlex.quote(word)}"
     return None
 
 
-def _listing(found: list[Ticket]) -> str:
+def listing(found: list[Ticket]) -> str:
     named = [f"{each.id} ({each.state}, '{each.group}' in {each.repo})" for each in found[:_NAMED_MAX]]
     return ", ".join(named) + (f" and {len(found) - _NAMED_MAX} more" if len(found) > _NAMED_MAX else "")
