@@ -249,3 +249,34 @@ def test_a_waiter_that_does_not_take_its_turn_is_named(world):
     world.finish("a")
     world.join("c")
     assert "onelane cancel b" in world.outcome.reply().obstacle.text
+
+
+def cut_off_waiter(world, **policy):
+    """Leave a holder, and return a function with which a waiter comes back, older than whatever joins meanwhile."""
+    world.join("a", uninterruptible=True)
+    first_joined_at = world.now = world.now + 1
+    world.now += 1
+    return lambda: world.join("z", first_joined_at=first_joined_at, **policy)
+
+
+@pytest.mark.parametrize("policy", [{"queue": "single"}, {"cancel_in_progress": True}])
+@pytest.mark.parametrize("newer_is", ["pending", "running", "succeeded"])
+def test_a_waiter_that_joins_again_is_replaced_by_one_that_came_meanwhile(world, policy, newer_is):
+    come_back = cut_off_waiter(world, **policy)
+    world.join("b", queue="single")
+    if newer_is != "pending":
+        world.finish("a")
+        world.poll("b")
+    if newer_is == "succeeded":
+        world.finish("b")
+    world.now += 1
+    assert (come_back().cause, world["b"].state) == ("replaced", newer_is)
+
+
+def test_otherwise_it_waits_and_stops_nobody_who_came_later(world):
+    come_back = cut_off_waiter(world, cancel_in_progress=True)
+    world.join("b", queue=5)
+    world.finish("a")
+    world.poll("b")
+    world.now += 1
+    assert (come_back().state, world["b"].state) == ("pending", "running")

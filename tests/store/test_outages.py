@@ -180,6 +180,8 @@ def test_a_waiter_whose_lease_lapsed_joins_again_at_the_back(site):
     until(lambda: len(site.tickets("b")) == 2)
     assert site.end("a", "b", "c") == [0, 0, 0]
     assert site.writers() == ["a", "c", "b"]
+    lapsed, again = site.tickets("b")
+    assert again.first_joined_at == lapsed.created_at
     assert site.record() == [("a", "succeeded"), ("b", "cancelled"), ("c", "succeeded"), ("b", "succeeded")]
 
 

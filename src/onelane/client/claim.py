@@ -145,7 +145,7 @@ class Claim:
     def _join_again(self) -> bool:
         with self._lock:
             self.channel.close(ended=True)
-            self.request = self.request.replace(id=new_ticket_id())
+            self.request = self.request.replace(id=new_ticket_id(), first_joined_at=self.ticket.arrived_at)
             self.channel = self.store.channel(self.request.id)
         self.on_join()
         return False

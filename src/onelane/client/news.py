@@ -81,6 +81,7 @@ class WaitNews:
         self._prefix = prefix
         self._last: object = None
         self._said_at = 0.0
+        self._ticket_id = ""
 
     def waiting(self, reply: Reply) -> None:
         ticket, obstacle = reply.ticket, reply.obstacle
@@ -88,7 +89,9 @@ class WaitNews:
             return
         situation = ticket.id, obstacle.kind, obstacle.place, obstacle.holders, ticket.awaiting, obstacle.trouble
         if situation != self._last or time.monotonic() > self._said_at + _REMINDER_SECONDS:
-            self._last, self._said_at = situation, time.monotonic()
+            if ticket.first_joined_at is not None and ticket.id != self._ticket_id:
+                say(f"{self._prefix}group '{ticket.group}': the store lost touch with this waiter, which joined again")
+            self._last, self._said_at, self._ticket_id = situation, time.monotonic(), ticket.id
             place = f", place {obstacle.place} in the queue" if obstacle.place else ""
             say(f"{self._prefix}waiting for group '{ticket.group}' as ticket {ticket.id}{place}: {obstacle.text}")
 

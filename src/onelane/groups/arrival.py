@@ -34,6 +34,8 @@ def _admit(draft: Draft, ticket: Ticket) -> Ticket:
         ticket = ticket.replace(follows=None)
     if ending := admission.objection(draft, ticket) or gate.objection(draft, ticket) or _own_deadlock(draft, ticket):
         return end(draft, ticket, ending)
+    if ticket.first_joined_at is not None and (ending := _replaced_meanwhile(draft, ticket)):
+        return end(draft, ticket, ending)
     if waiting := gate.detained(draft, ticket):
         if ticket.no_wait:
             return end(draft, ticket, Ending(REFUSED, "busy", f"it {waiting.reason}"))
@@ -50,9 +52,23 @@ def _own_deadlock(draft: Draft, ticket: Ticket) -> Ending | None:
     return Ending(REFUSED, "deadlock", reason, ancestors[0].id)
 
 
+def _replaced_meanwhile(draft: Draft, ticket: Ticket) -> Ending | None:
+    """A waiter that joins again is no newcomer: whoever would have replaced it, had it stayed, does so now."""
+    if ticket.queue != "single" or ticket.generation is not None or ticket.urgent:
+        return None
+    later = (each for each in draft.live.values() if each.queue == "single" and each.arrived_at > ticket.arrived_at)
+    if rival := next((each for each in later if each.rank >= ticket.rank), None):
+        return Ending(CANCELLED, "replaced", f"replaced by {introduce(rival)} while it was cut off", rival.id)
+    if draft.group.newest_single > ticket.arrived_at:
+        return Ending(CANCELLED, "replaced", "replaced by a later ticket, which ran while it was cut off")
+    return None
+
+
 def _enter_queue(draft: Draft, ticket: Ticket) -> Ticket:
     holders, waiters = draft.holders(), [waiter for waiter in draft.queue() if waiter.id != ticket.id]
     replaced, stopped = _displaced(draft, ticket, holders, waiters)
+    if ticket.first_joined_at is not None:
+        replaced, stopped = _older(replaced, ticket), _older(stopped, ticket)
     for victim in (*replaced, *stopped):
         if not ticket.rollback and _is_newer(victim, ticket):
             reason = f"generation {ticket.generation} is older than {victim.generation} of ticket {victim.id}"
@@ -122,6 +138,10 @@ def _turned_away(
         reason = f"the queue is full: it has {len(waiters)} waiting, behind ticket {blocker}"
         return Ending(CANCELLED, "queue-full", reason, blocker)
     return None
+
+
+def _older(others: list[Ticket], ticket: Ticket) -> list[Ticket]:
+    return [other for other in others if other.arrived_at <= ticket.arrived_at or _is_newer(ticket, other)]
 
 
 def _is_newer(one: Ticket, other: Ticket) -> bool:

@@ -38,6 +38,7 @@ class Group(Addressed):
     tickets: list[Ticket] = []
     created_at: float | None = None  # None until the group is first used
     acquired_at: float | None = None
+    newest_single: float = 0  # when the latest ticket arrived that had queue: single and has started
     previous: str | None = None  # the last holder's final state
     fence: int = 0
     release_fence: int = 0  # of the last start that could do the work

@@ -29,6 +29,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "run_id": (0, INTEGER_MAX),
     "exit_code": (0, 255),
     "committed_at": (0, 2**35),
+    "first_joined_at": (0, 2**35),
     "lease": (1, 86400),
     "grace": (0, 86400),
     "seconds": (0.001, SECONDS_MAX),

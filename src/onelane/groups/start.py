@@ -61,6 +61,8 @@ def _start(draft: Draft, ticket: Ticket) -> Ticket:
     )
     draft.record_attempt(ticket, UNSETTLED)
     draft.update(fence=fence, acquired_at=draft.now, release_fence=group.release_fence if verify_only else fence)
+    if ticket.queue == "single" and not verify_only:
+        draft.update(newest_single=max(group.newest_single, ticket.arrived_at))
     if not verify_only:
         _move_mark(draft, ticket)
     return ticket

@@ -103,6 +103,7 @@ class Request(Addressed):
     environment_optional: bool = False  # as on GitHub, where an environment that nobody set up has no rules
     ref: str | None = None
     inside: list[str] = []  # the tickets that it runs inside, outermost first
+    first_joined_at: float | None = None  # for a waiter that joins again after its lease ran out
 
     lease: float = DEFAULT_LEASE
     lease_never: bool = False  # once started, it holds until it reports or is abandoned
@@ -186,6 +187,10 @@ class Ticket(Request):
     @property
     def started(self) -> bool:
         return self.started_at is not None
+
+    @property
+    def arrived_at(self) -> float:
+        return self.created_at if self.first_joined_at is None else min(self.first_joined_at, self.created_at)
 
     @property
     def queued(self) -> bool:
