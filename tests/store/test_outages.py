@@ -170,7 +170,7 @@ def test_lost_replies_are_repeated_and_the_command_runs_once(site):
     assert site.record() == [("a", "succeeded"), ("b", "succeeded")]
 
 
-def test_a_waiter_whose_lease_lapsed_joins_again_at_the_back(site):
+def test_a_waiter_whose_lease_lapsed_joins_again_in_its_place(site):
     site.hold("a")
     site.start("b", *BRIEF, proxied=True)
     site.start("c")
@@ -179,7 +179,7 @@ def test_a_waiter_whose_lease_lapsed_joins_again_at_the_back(site):
     site.proxy.heal()
     until(lambda: len(site.tickets("b")) == 2)
     assert site.end("a", "b", "c") == [0, 0, 0]
-    assert site.writers() == ["a", "c", "b"]
+    assert site.writers() == ["a", "b", "c"]
     lapsed, again = site.tickets("b")
     assert again.first_joined_at == lapsed.created_at
     assert site.record() == [("a", "succeeded"), ("b", "cancelled"), ("c", "succeeded"), ("b", "succeeded")]

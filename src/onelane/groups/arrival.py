@@ -152,4 +152,6 @@ def _goes_before(ticket: Ticket, waiter: Ticket) -> bool:
     if waiter.rank != ticket.rank:
         return waiter.rank < ticket.rank
     # Rollbacks keep the order in which people asked for them.
-    return _is_newer(waiter, ticket) and not (ticket.rollback or waiter.rollback)
+    if (_is_newer(waiter, ticket) or _is_newer(ticket, waiter)) and not (ticket.rollback or waiter.rollback):
+        return _is_newer(waiter, ticket)
+    return ticket.first_joined_at is not None and ticket.arrived_at < waiter.arrived_at
