@@ -50,7 +50,7 @@ def torture(name, tickets, faults, seed):
 def main():
     parser = argparse.ArgumentParser(prog="python -m torture", description=__doc__)
     parser.add_argument("stores", nargs="*", help=f"of {', '.join(BACKENDS)} (default: all)")
-    parser.add_argument("--tickets", type=int, default=10_000)
+    parser.add_argument("--tickets", type=int, default=12_000, help="wrappers; those killed early leave no ticket")
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()

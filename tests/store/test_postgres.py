@@ -235,6 +235,14 @@ class TestCost:
         assert sql(url, "SELECT id FROM onelane.live WHERE revision > %s", before[:1]) == [(tickets[0].id,)]
         assert sql(url, "SELECT order_revision FROM onelane.groups") == [before[1:]]
 
+    def test_a_waiters_rehearsal_makes_every_kind_of_write_and_leaves_nothing(self, store, url):
+        store.tokens()
+        tables = "SELECT relname, n_tup_ins, n_tup_del FROM pg_stat_xact_user_tables WHERE n_tup_ins > 0 ORDER BY 1"
+        with psycopg.connect(url) as connection:
+            connection.execute("SELECT onelane.rehearse()")
+            assert connection.execute(tables).fetchall() == [("groups", 1, 0), ("history", 1, 0), ("live", 1, 1)]
+        assert (store.history(HistoryQuery()), store.repos_with("")) == ([], [])
+
     def test_any_number_of_threads_share_a_few_connections(self, store, url):
         with ThreadPoolExecutor(60) as threads:
             ended = threads.map(lambda number: finish(store, take(store, group=f"g{number % 20}")), range(120))

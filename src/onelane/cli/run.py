@@ -73,6 +73,7 @@ def _queue(text: str) -> str | int:
 def main(arguments: argparse.Namespace) -> int:
     options.require_unix("run")
     from onelane.client.command import HeldCommand, Work
+    from onelane.process.foreground import Foreground
 
     argv = _command(arguments)
     request = _request(arguments)
@@ -81,24 +82,26 @@ def main(arguments: argparse.Namespace) -> int:
         if _is_script(arguments.result):
             raise InputError(f"--result takes a file to overwrite, and {arguments.result} is a script")
         _write(arguments.result, "")  # A wrong path should fail before the work, and an old result never stay.
+    request = request.replace(
+        **checkout.checked_out_commit(),
+        **origin.numbering(arguments.generation, urgent=request.urgent),
+        ref=origin.deployed_ref(arguments.ref, arguments.environment),
+    )
+    work = Work(
+        argv=argv,
+        location=settings.store_location(arguments.store),
+        repo=arguments.repo,
+        wait=arguments.wait,
+        timeout=arguments.timeout or None,
+        verify=arguments.verify,
+        cleanup=arguments.cleanup,
+        cleanup_timeout=arguments.cleanup_timeout,
+    )
+    # A network store has no lock to inherit. Forked before its driver is loaded, the watchdog is a third of the size.
+    foreground = Foreground(request.grace) if "://" in work.location else None
     with options.open_store(arguments) as store:
-        request = request.replace(
-            **checkout.checked_out_commit(),
-            **origin.numbering(arguments.generation, urgent=request.urgent),
-            ref=origin.deployed_ref(arguments.ref, arguments.environment),
-        )
-        work = Work(
-            argv=argv,
-            location=settings.store_location(arguments.store),
-            repo=arguments.repo,
-            wait=arguments.wait,
-            timeout=arguments.timeout or None,
-            verify=arguments.verify,
-            cleanup=arguments.cleanup,
-            cleanup_timeout=arguments.cleanup_timeout,
-        )
         claim = Claim(store, request)
-        status = HeldCommand(claim, work).run()
+        status = HeldCommand(claim, work, foreground).run()
     if arguments.result and claim.has_ticket:
         import json
 

@@ -43,10 +43,10 @@ class _Report(Record):
 class HeldCommand:
     """Make it while the process has one thread."""
 
-    def __init__(self, claim: Claim, work: Work) -> None:
+    def __init__(self, claim: Claim, work: Work, foreground: Foreground | None = None) -> None:
         self._claim, self._work = claim, work
         lock = claim.channel.lock
-        self._foreground = Foreground(claim.request.grace, [] if lock is None else [lock])
+        self._foreground = foreground or Foreground(claim.request.grace, [] if lock is None else [lock])
         self._watchdog = self._foreground.watchdog
         self._news = news.WaitNews()
         self._is_cleaning_up = self._has_survivors = False

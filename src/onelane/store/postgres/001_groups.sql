@@ -187,6 +187,24 @@ BEGIN
     RETURN onelane.clock();
 END $$;
 
+-- Go through a join, a start and a release, and undo them. A new connection takes a millisecond to plan those, which it
+-- had better spend while its ticket waits than during the hand-over.
+CREATE FUNCTION onelane.rehearse() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    id text := md5(pg_backend_pid()::text);
+    lines text[] := ARRAY[E'\t{}\tfalse', E'\t{}\ttrue', E'\t{}\tfalse\tsucceeded\t0\t0\t'];
+BEGIN
+    FOR step IN 1..3 LOOP
+        PERFORM onelane.save(
+            v.version, v.gates_stamp, onelane.clock(), 60, NULL, id::uuid, step - 1, step, false, '{}', '',
+            CASE step WHEN 1 THEN id END, id || lines[step], '', id, '', ''
+        ) FROM onelane.version v;
+    END LOOP;
+    RAISE 'undo';
+EXCEPTION WHEN OTHERS THEN  -- A full disk, say, is no reason to stop waiting.
+    RETURN;
+END $$;
+
 -- Queue behind a group's other writers. This is only for fairness, so a turn that does not come is simply skipped.
 CREATE FUNCTION onelane.await_turn(turn bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '3s' AS $$
 BEGIN

@@ -63,7 +63,7 @@ class Wire:
         self._prepared: set[str] = set()
         self.announced_pid = self._pg.backend_pid
         self.deadline = 0.0
-        self.is_direct = False
+        self.is_direct = self.has_rehearsed = False
         self.tickets: set[str] = set()  # those whose wake-ups this connection follows
         self.heard: set[str] = set()  # the channels that were notified
         self.asked_at = time.monotonic()  # when it last asked about all of its tickets
