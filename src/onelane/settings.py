@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 
 from onelane.errors import InputError
@@ -13,10 +14,10 @@ SYSTEM_FILE = "/etc/onelane/config.toml"
 _KEYS = ("store", "repo")
 
 
-def store_location(given: str | None = None) -> str:
+def store_location(given: str | None = None, *, as_server: bool = False) -> str:
     if location := _setting("store", given):
         return location
-    if os.environ.get("ONELANE_TOKEN"):
+    if os.environ.get("ONELANE_TOKEN") and not as_server:
         # A token is for a server, whose locks the private default would walk past.
         raise InputError(
             "ONELANE_TOKEN is set, but no store; set ONELANE_STORE to the server's address, or give --store"
@@ -28,7 +29,7 @@ def store_location(given: str | None = None) -> str:
 def configured_repo(given: str | None = None) -> str | None:
     repo = _setting("repo", given)
     # Each spelling would be a namespace of its own. A folder's name may end in .git, but one on GitHub does not.
-    if repo and (":" in repo or repo.endswith("/") or (repo.endswith(".git") and not repo.startswith("local/"))):
+    if repo and not repo.startswith("local/") and re.search(r":|/$|\.git$|^[^/]+\.[^/]+/.*/", repo):
         meant = "/".join(repo.replace(":", "/").rstrip("/").removesuffix(".git").split("/")[-2:])
         raise InputError(f"a repo is OWNER/NAME, not an address; did you mean {meant.rpartition('@')[2]}?")
     return repo

@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
-from onelane.settings import os_user
+from onelane.groups.commands import Hold
+from onelane.settings import os_user, store_location
+from onelane.store.locate import open_store
 from tests.support import onelane, until
 from tests.support.runs import tickets
 
@@ -90,26 +92,31 @@ def git(folder, command):
     subprocess.run(f"git {identity} {command}", shell=True, cwd=folder, check=True, capture_output=True)
 
 
-@pytest.mark.parametrize(
-    ("move", "is_gated", "status"),
-    [
-        ("checkout HEAD~1", False, 113),
-        ("commit --allow-empty -m next", False, 0),
-        ("commit --allow-empty -m next", True, 113),
-    ],
-)
-def test_a_checkout_that_moved_during_the_wait(runs, move, is_gated, status):
+@pytest.mark.parametrize("move", ["checkout HEAD~1", "commit --allow-empty -m next"])
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_a_checkout_that_moved_during_the_wait_starts_nothing(runs, move, is_gated):
     git(runs.folder, "init -b main")
     for number in range(2):
         git(runs.folder, f"commit --allow-empty -m {number}")
-    holder = runs.start("a", "--generation", "git").started()
+    numbered = [] if is_gated else ["--generation", "git"]
+    holder = runs.start("a", *numbered).started()
     if is_gated:
         onelane("environment", "set", "production", "--reviewer", os_user(), "--group", "deploy")
-    waiter = runs.start("b", "--generation", "git", script="true").waiting()
+    waiter = runs.start("b", *numbered, "--hold-on-failure", script="true").waiting()
     git(runs.folder, move)
     onelane("approve", waiter.id)
     holder.release()
-    assert (waiter.status(), waiter.has_started) == (status, status == 0)
+    assert (waiter.status(), waiter.record()["cause"], waiter.record()["started_at"]) == (113, "checkout-moved", None)
+
+
+def test_a_script_that_outlasts_its_own_hold_does_not_end_a_freeze():
+    with open_store(store_location()) as store:
+        store.apply(Hold(repo="local/default", group="deploy", actor="on-call", reason="incident", create=True))
+    onelane("hold", "deploy", "--reason", "backup", "--for", "1ms")
+    assert "stays on hold: incident; lift that with" in onelane("resume", "deploy").stderr
+    assert run("--no-wait")[0] == 113
+    onelane("resume", "deploy", "--by", "on-call")
+    assert run("--no-wait") == (0, "ran")
 
 
 def test_a_mark_can_be_carried_to_a_new_store():

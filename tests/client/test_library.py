@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import onelane
+from onelane.client.renewals import starter
 from tests import support
 from tests.support import until
 from tests.support.runs import tickets
@@ -233,3 +234,15 @@ asyncio.run(main())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("1 True\n", "")
+
+
+def test_a_thread_that_fails_to_start_does_not_end_renewals():
+    attempts = []
+
+    def start():
+        attempts.append(None)
+        if len(attempts) == 1:
+            raise RuntimeError("can't start new thread")
+
+    starter.schedule(start)
+    until(lambda: len(attempts) == 2)

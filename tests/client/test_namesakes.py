@@ -55,7 +55,14 @@ def test_of_two_that_look_at_the_same_moment_one_sees_the_other(monkeypatch, is_
 
 
 @pytest.mark.parametrize(
-    "repo", ["acme/shop.git", "acme/shop/", "git@github.com:acme/shop.git", "https://x:s3cret@github.com/acme/shop"]
+    "repo",
+    [
+        "acme/shop.git",
+        "acme/shop/",
+        "github.com/acme/shop",
+        "git@github.com:acme/shop.git",
+        "https://x:s3cret@github.com/acme/shop",
+    ],
 )
 def test_an_address_is_not_a_repo(repo):
     for done in (run("--repo", repo), run(ONELANE_REPO=repo)):
@@ -73,3 +80,15 @@ def test_a_store_that_cannot_be_looked_at_is_not_called_idle(tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     done = support.onelane("status", "--store", tmp_path / "loop/store.db")
     assert (done.returncode, "cannot be used" in done.stderr) == (2, True)
+
+
+def test_a_nested_command_keeps_the_repo_that_the_outer_one_was_given():
+    support.onelane("hold", "deploy", "--reason", "freeze", "--create")
+    inner = ["onelane", "run", "-g", "deploy", "--", "echo", "ran"]
+    assert support.onelane("run", "--repo", "acme/shop", "-g", "outer", "--", *inner).stdout == "ran\n"
+
+
+def test_the_servers_own_commands_need_no_store_beside_a_token(monkeypatch, tmp_path):
+    monkeypatch.delenv("ONELANE_STORE")
+    variables = os.environ | {"ONELANE_TOKEN": "s3cret", "XDG_STATE_HOME": str(tmp_path)}
+    assert support.onelane("token", "create", "ci", "--role", "run", "--repo", "a/b", env=variables).returncode == 0

@@ -43,3 +43,9 @@ def test_each_resume_lifts_one_owners_holds():
     assert (world.poll("a").state, reasons(world)) == ("pending", ["incident"])
     world.do(Resume, actor="dba")
     assert world.poll("a").state == "running"
+
+
+def test_a_shared_account_does_not_lose_one_hold_to_another():
+    world = frozen(("root", "incident", None), ("root", "backup", None), ("root", "backup", 1))
+    world.now += 2
+    assert (world.poll("a").state, reasons(world)) == ("pending", ["incident"])

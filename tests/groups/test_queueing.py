@@ -280,3 +280,26 @@ def test_otherwise_it_waits_and_stops_nobody_who_came_later(world):
     world.poll("b")
     world.now += 1
     assert (come_back().state, world["b"].state) == ("pending", "running")
+
+
+@pytest.mark.parametrize("urgency", ["rollback", "override"])
+def test_an_urgent_waiter_that_joins_again_undoes_no_later_work(world, urgency):
+    come_back = cut_off_waiter(world, **{urgency: True})
+    world.finish("a")
+    world.run("b")
+    assert come_back().cause == "replaced"
+
+
+def test_a_command_that_is_still_at_a_gate_replaces_nobody(world):
+    come_back = cut_off_waiter(world, queue="single")
+    world.protect(reviewers=["lead"])
+    world.join("b", queue="single", environment="production")
+    assert come_back().state == "pending"
+
+
+def test_a_lapsed_waiter_that_is_cancelled_learns_so_and_does_not_join_again(world):
+    world.join("a")
+    world.join("b", process=None)
+    world.now += 1000
+    world.do(Cancel, ticket="b", actor="on-call")
+    assert (world.poll("b").cause, world["b"].reason) == ("person", "cancelled by on-call")

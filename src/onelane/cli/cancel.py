@@ -25,6 +25,8 @@ def main(arguments: argparse.Namespace) -> int:
         say(f"ticket {ticket.id} is stopping; group '{ticket.group}' is free once its work is dead")
     elif before.live:
         say(f"ticket {ticket.id} of group '{ticket.group}' has ended: {ticket.reason}")
+    elif before.cause != ticket.cause:
+        say(f"ticket {ticket.id} had lost its place, and will not join again; if it has already, see 'onelane status'")
     else:
         say(f"ticket {ticket.id} had already ended {ticket.state}")
     return 0

@@ -4,7 +4,7 @@ import argparse
 
 from onelane import settings
 from onelane.cli import options, tickets
-from onelane.errors import NotFoundError
+from onelane.errors import InputError, NotFoundError
 from onelane.groups.commands import SetMark
 from onelane.text import printable
 
@@ -25,6 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.set is None and (arguments.create or arguments.git):
+        raise InputError("--create and --git go with --set N")
     with (options.open_store if arguments.create else options.open_existing_store)(arguments) as store:
         address = tickets.group_address(store, arguments)
         if arguments.clear or arguments.set is not None:

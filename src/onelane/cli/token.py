@@ -12,11 +12,13 @@ import argparse
 import json
 import time
 
+from onelane import settings
 from onelane.cli import options
 from onelane.durations import format_duration
 from onelane.errors import InputError
 from onelane.server import tokens
 from onelane.store.base import Database, Token
+from onelane.store.locate import open_store
 from onelane.text import printable, say
 
 EXAMPLE = """
@@ -38,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def open_database(arguments: argparse.Namespace) -> Database:
-    store = options.open_store(arguments)
+    store = open_store(settings.store_location(arguments.store, as_server=True))
     if not isinstance(store, Database):
         raise InputError(f"{store.location} is a server; give --store the file or the PostgreSQL address behind it")
     return store

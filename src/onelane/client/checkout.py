@@ -26,20 +26,15 @@ def checked_out_commit() -> dict[str, Any]:
         return {}  # It is only for the record, and no reason to keep a command from running.
 
 
-def harmful_move(ticket: Ticket) -> str | None:
-    """Say so if, while a ticket waited, the checkout left the commit that its generation or its approval was for."""
-    if not (ticket.commit and (ticket.generation_kind == "git" or ticket.reviews)):
+def harmful_move(ticket: Ticket) -> tuple[str, str] | None:
+    """Return a cause and a reason if the checkout has left the commit that a generation or an approval is for."""
+    if not (ticket.commit and (ticket.generation_kind == "git" or ticket.awaiting or ticket.reviews)):
         return None
     present = checked_out_commit().get("commit", ticket.commit)
     if present == ticket.commit:
         return None
-    # A later commit of the same line is no older release, but nobody has approved it.
-    if not ticket.reviews and _ask_git("merge-base", ticket.commit, present).strip() == ticket.commit:
-        return None
-    return (
-        f"the checkout moved from {ticket.commit[:7]} to {present[:7]} while it waited; "
-        "run it again, from a checkout of its own (see 'git worktree')"
-    )
+    advice = "run it again, from a checkout of its own (see 'git worktree')"
+    return "checkout-moved", f"the checkout moved from {ticket.commit[:7]} to {present[:7]} while it waited; {advice}"
 
 
 def _ask_git(*arguments: str) -> str:

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from onelane.errors import InputError, NotFoundError, OnelaneError, StoreError, StoreUnavailableError
+from onelane.errors import ConflictError, InputError, NotFoundError, OnelaneError, StoreError, StoreUnavailableError
 from onelane.groups import commands, lease
 from onelane.groups.limits import TEXT_MAX
 from onelane.groups.ticket import CANCELLED, REFUSED, STOPPING, WAITING, Ticket, new_ticket_id
@@ -42,6 +42,8 @@ class Claim:
         self.on_wait: Callable[[Reply], None] = lambda _reply: None
         self.on_outage: Callable[[OnelaneError], None] = lambda _error: None  # once for each outage
         self.on_recovery: Callable[[], None] = lambda: None
+        # Asked before each call that could start a waiter. A cause and a reason make it leave.
+        self.objection: Callable[[Ticket], tuple[str, str] | None] = lambda _ticket: None
         self._vet_again: Callable[[commands.Join], bool] | None = None
         self._reply: Reply | None = None
         self._sent_at = 0.0
@@ -104,6 +106,10 @@ class Claim:
 
     def _step(self, deadline: float) -> bool:
         joined = self._reply is not None and self.ticket.id == self.request.id
+        if self._reply and not self.ticket.started and (objection := self.objection(self.ticket)):
+            if not joined:
+                raise ConflictError(f"group '{self.request.group}': {objection[1]}")
+            return self._leave(REFUSED, *objection)
         try:
             ticket = self._call(self._about(commands.Poll) if joined else self.request)
         except NotFoundError:
@@ -127,12 +133,11 @@ class Claim:
         if not self._farewell:
             self.on_wait(self._reply)
             self.channel.wait(self._reply, max(0, min(self._pause(), deadline - clock.now())))
-        if self._farewell:
-            state, cause, reason = self._farewell
-            self._call(
-                self._about(commands.Finish, state=state, cause=cause, reason=reason[:TEXT_MAX], work_began=False)
-            )
-        return not self.ticket.live
+        return self._leave(*self._farewell) if self._farewell else False
+
+    def _leave(self, state: str, cause: str, reason: str) -> bool:
+        finish = self._about(commands.Finish, state=state, cause=cause, reason=reason[:TEXT_MAX], work_began=False)
+        return not self._call(finish).live
 
     def _look_again(self, vet: Callable[[commands.Join], bool]) -> None:
         try:
@@ -196,8 +201,9 @@ class Claim:
         with self._lock:
             if self._watcher or self._finishing:
                 return False
-            self._watcher = threading.Thread(target=self._keep_hold, args=[on_change], daemon=True)
-            self._watcher.start()
+            watcher = threading.Thread(target=self._keep_hold, args=[on_change], daemon=True)
+            watcher.start()
+            self._watcher = watcher
         return True
 
     def stop_watching(self) -> None:

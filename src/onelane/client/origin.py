@@ -9,7 +9,7 @@ from onelane import settings
 from onelane.client import checkout, namesakes
 from onelane.client.namesakes import FALLBACK_REPO
 from onelane.errors import InputError
-from onelane.groups.ticket import DEFAULT_QUEUE, REFUSED
+from onelane.groups.ticket import DEFAULT_QUEUE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,18 +34,18 @@ def resolve_repo(store: Store, given: str | None, group: str | None = None) -> s
 def acquire(claim: Claim, wait: float | None, repo: str | None, inside: Sequence[str] = ()) -> Ticket:
     """Complete a command's request with where it comes from, and return its ticket once that has started or ended."""
     vet = None if repo else lambda request: _vet_repo(claim.store, request)
-    ticket = claim.acquire(wait, lambda request: _placed(claim.store, request, repo, inside), vet)
-    if ticket.live and ticket.started_at != ticket.created_at and (move := checkout.harmful_move(ticket)):
-        return claim.finish(REFUSED, "checkout-moved", move, work_began=False)
-    return ticket
+    claim.objection = checkout.harmful_move
+    return claim.acquire(wait, lambda request: _placed(claim.store, request, repo, inside), vet)
 
 
 def _vet_repo(store: Store, request: Join) -> bool:
-    if settings.configured_repo():
-        return namesakes.refuse_bypass(store, request)
-    if request.repo == FALLBACK_REPO:
-        namesakes.refuse_fallback(store, request.group)
-    return request.repo == FALLBACK_REPO
+    if not settings.configured_repo():
+        if request.repo == FALLBACK_REPO:
+            namesakes.refuse_fallback(store, request.group)
+        return request.repo == FALLBACK_REPO
+    outer = store.ticket(request.inside[-1]) if request.inside else None
+    is_inherited = outer is not None and outer.repo.casefold() == request.repo.casefold()
+    return not is_inherited and namesakes.refuse_bypass(store, request)
 
 
 def policy(queue: str | int | None, *, cancel_in_progress: bool) -> dict[str, Any]:

@@ -37,7 +37,10 @@ class _Starter:
                 stays = self._is_running = self._is_wanted
                 self._is_wanted = False
             for start in due:
-                start()
+                try:
+                    start()
+                except RuntimeError:  # The system has no thread to spare just now.
+                    self.schedule(start)
 
 
 starter = _Starter()

@@ -54,9 +54,14 @@ def _own_deadlock(draft: Draft, ticket: Ticket) -> Ending | None:
 
 def _replaced_meanwhile(draft: Draft, ticket: Ticket) -> Ending | None:
     """A waiter that joins again is no newcomer: whoever would have replaced it, had it stayed, does so now."""
-    if ticket.queue != "single" or ticket.generation is not None or ticket.urgent:
+    if ticket.urgent:
+        # It would have gone first. Now it would undo whatever has started since.
+        is_overtaken = (draft.group.acquired_at or 0) > ticket.arrived_at
+        return Ending(CANCELLED, "replaced", "other work started while it was cut off") if is_overtaken else None
+    if ticket.queue != "single" or ticket.generation is not None:
         return None
-    later = (each for each in draft.live.values() if each.queue == "single" and each.arrived_at > ticket.arrived_at)
+    rivals = (*draft.holders(), *draft.queue())
+    later = (each for each in rivals if each.queue == "single" and each.arrived_at > ticket.arrived_at)
     if rival := next((each for each in later if each.rank >= ticket.rank), None):
         return Ending(CANCELLED, "replaced", f"replaced by {introduce(rival)} while it was cut off", rival.id)
     if draft.group.newest_single > ticket.arrived_at:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from onelane.errors import ConflictError
 from onelane.groups.draft import Draft
 from onelane.groups.group import Freeze
+
+_HOLDS_MAX = 20
 
 
 def place(draft: Draft, new: Freeze, reason: str) -> None:
     kept = [old for old in draft.group.holds if not _gives_way(old, new)]
+    if len(kept) >= _HOLDS_MAX and not new.after_failure:
+        raise ConflictError(f"group '{draft.group.group}' has {len(kept)} holds already; see 'onelane status'")
     _keep(draft, [new, *kept], "held", reason, new.by)
 
 
@@ -28,10 +33,10 @@ def expire(draft: Draft) -> None:
 
 
 def _gives_way(old: Freeze, new: Freeze) -> bool:
-    """People share accounts, so even one's own hold is shortened only by repeating its reason."""
+    """People share accounts, so even one's own hold is changed only by repeating its reason."""
     if old.after_failure or new.after_failure:
         return old.after_failure and new.after_failure
-    return old.by == new.by and (old.reason == new.reason or _end(old) <= _end(new))
+    return old.by == new.by and old.reason == new.reason
 
 
 def _keep(draft: Draft, holds: list[Freeze], event: str, reason: str, by: str | None) -> None:

@@ -135,7 +135,7 @@ def _decide_about(draft: Draft, ticket: Ticket, command: commands.AboutTicket) -
     if isinstance(command, commands.Review):
         return gate.review(draft, ticket, command)
     if not ticket.live:
-        return ticket
+        return operations.cancel_lapsed(draft, ticket, command) if isinstance(command, commands.Cancel) else ticket
     if isinstance(command, commands.Finish):
         return ending.finish(draft, ticket, command)
     if isinstance(command, commands.Stop):

@@ -21,6 +21,14 @@ def cancel(draft: Draft, ticket: Ticket, command: Cancel) -> Ticket:
     return ticket
 
 
+def cancel_lapsed(draft: Draft, ticket: Ticket, command: Cancel) -> Ticket:
+    """Keep a waiter whose lease ran out from joining again when its client comes back."""
+    if ticket.started or ticket.cause != "lease-lost":
+        return ticket
+    reason = _with_comment(f"cancelled by {command.actor}", command)
+    return draft.note(ticket.replace(cause="person", reason=reason, by=command.actor), reason, command.actor)
+
+
 def resolve(draft: Draft, ticket: Ticket, command: Resolve) -> Ticket:
     if ticket.resolution == command.outcome:
         return ticket

@@ -43,7 +43,8 @@ def _is_mistaken_for_a_file(location: str) -> bool:
     """Taken for a file, an address would be a private store, and so no lock at all."""
     if location.startswith(("/", "./", "../", "~")):
         return False
-    host = r"localhost|[0-9.]{7,}|[\w.-]+\.(com|net|org|io|dev|app|cloud|internal|local|lan|corp|svc)"
+    endings = "com|net|org|dev|app|cloud|internal|local|lan|corp|svc|(?!db)[a-z]{2}"
+    host = rf"localhost|[0-9.]{{7,}}|[\w.-]+\.({endings})"
     with_port = r"([^/]*@)?[\w.-]+:[0-9]+"
     keywords = r"(.* )?(host|dbname|service) ?=.*"
     return bool(re.fullmatch(rf"(https?|postgres|postgresql):.*|({with_port}|{host})(/.*)?|{keywords}", location))
