@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 
@@ -69,8 +70,12 @@ def nesting_variables(store: Store, location: str, repo: str) -> dict[str, str]:
 
 def person() -> dict[str, Any]:
     """Return a request's `actor` and `host`."""
-    host = os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename
-    return {"actor": settings.os_user(), "host": host}
+    return {"actor": settings.os_user(), "host": _host()}
+
+
+@functools.cache
+def _host() -> str:
+    return os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename
 
 
 def enclosing_tickets(store: Store) -> list[str]:

@@ -17,6 +17,10 @@ else:
         return lambda cls: cls
 
 
+_SHAPES_MAX = 256
+_good_shapes: set[tuple[object, ...]] = set()  # a class, and field names that have been checked against it
+
+
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 class Record:
     """Fields are the annotated names. `NESTED` names those that hold a record, or a list of records."""
@@ -32,9 +36,11 @@ class Record:
         cls._REQUIRED = cls.FIELDS.keys() - cls._DEFAULTS.keys()
 
     def __init__(self, **fields: Any) -> None:
-        if not self._REQUIRED <= fields.keys() <= self.FIELDS.keys():
-            wrong = (self._REQUIRED - fields.keys()) | (fields.keys() - self.FIELDS.keys())
-            raise TypeError(f"{type(self).__name__}: missing or unknown fields {sorted(wrong)}")
+        if (shape := (type(self), *fields)) not in _good_shapes:
+            if wrong := (self._REQUIRED - fields.keys()) | (fields.keys() - self.FIELDS.keys()):
+                raise TypeError(f"{type(self).__name__}: missing or unknown fields {sorted(wrong)}")
+            if len(_good_shapes) < _SHAPES_MAX:
+                _good_shapes.add(shape)
         self.__dict__.update(fields)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -68,7 +74,7 @@ class Record:
 
     def dumps(self) -> str:
         """Return the same form as text, leaving out the fields that were never set."""
-        return _encode(self.__dict__)
+        return "".join(_encode(self.__dict__, 0))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -86,4 +92,7 @@ class Record:
         return cls.from_json(json.loads(text))
 
 
-_encode = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False).encode
+# What JSONEncoder.encode builds anew for each call, with `default=vars` and no spaces.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, vars, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, True
+)

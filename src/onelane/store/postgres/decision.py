@@ -20,6 +20,7 @@ from onelane.store.postgres.wire import BEGIN, Wire
 
 # How far the database's clock may be past a decision's time when it is written. An older one is made afresh.
 _READ_SLACK, _RECALLED_SLACK = 2.0, 0.1
+_SAVE = f"SELECT onelane.save({', '.join(['{}'] * 17)})"
 # So that the index that allows only one holder never sees the old and the new together.
 _HOLDERS_LAST = operator.attrgetter("holding")
 # The server ends the turn of a client that stalls in it.
@@ -85,12 +86,12 @@ def _save(wire: Wire, memory: Memory, reading: Reading, outcome: machine.Outcome
         " ".join(outcome.wake),
         *((None, None) if old.revision else group.key),
     )
-    saved_at = wire.commit_call("save", values)
+    [[saved_at]] = wire.call(_SAVE, values)
     if saved_at is None:
         raise OvertakenError
     memory.version = Version(group, old.epoch, revision, order, old.environments, old.gates_stamp)
     memory.undisturbed += 1
-    memory.set_clock(saved_at)
+    memory.set_clock(float(saved_at))
 
 
 def _ticket_line(ticket: Ticket) -> str:

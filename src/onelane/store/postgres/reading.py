@@ -94,7 +94,7 @@ class Memory:
     def _load(self, wire: Wire, address: Addressed, known: Version, preamble: str) -> Reading:
         ticket_id, request_id = _likely_lookups(address, known.group)
         values = self.id, address.key[0], known.epoch, known.revision, ticket_id, request_id
-        [row] = wire.run(preamble + _LOAD, *values) if preamble else wire.commit(_LOAD, *values)
+        [row] = wire.run(preamble + _LOAD, *values) if preamble else wire.call(_LOAD, values)
         format_version, epoch, now, revision, body, order, changed, ticket, attempt, environments, stamp = row
         schema.require_known(wire, int(format_version))
         if revision is None:

@@ -60,7 +60,7 @@ class Wire:
         self._descriptor = self._pg.socket
         self._readable = _Selector()
         self._readable.register(self._descriptor, selectors.EVENT_READ)
-        self._prepared: set[str] = set()
+        self._prepared: dict[str, bytes] = {}
         self.announced_pid = self._pg.backend_pid
         self.deadline = 0.0
         self.is_direct = self.has_rehearsed = False
@@ -70,11 +70,7 @@ class Wire:
 
     def run(self, statements: str, *values: Any) -> Rows:
         """Put the values in place of each `{}`, and return, as text, the rows of the last statement that has any."""
-        result = self._exchange(self._pg.send_query, statements.format(*map(self._literal, values)).encode())
-        if result is None:
-            return []
-        cells = ([result.get_value(row, column) for column in range(result.nfields)] for row in range(result.ntuples))
-        return [[None if cell is None else cell.decode() for cell in row] for row in cells]
+        return _rows(self._exchange(self._pg.send_query, statements.format(*map(self._literal, values)).encode()))
 
     def commit(self, statement: str, *values: Any) -> Rows:
         """Run a statement under our settings, and commit it, with the open transaction if there is one."""
@@ -82,19 +78,16 @@ class Wire:
             return self.run(f"{statement}; COMMIT", *values)
         return self.run(statement if self.is_direct else f"{BEGIN}; {statement}; COMMIT", *values)
 
-    def commit_call(self, function: str, values: Sequence[object]) -> float | None:
-        """Commit a call of one of our functions, and return its number. Prepared, it costs the server much less."""
+    def call(self, statement: str, values: Sequence[object]) -> Rows:
+        """As `commit`, for a frequent statement with plain values. Prepared, it costs the server much less."""
         if not (self.is_direct and self.is_idle):
-            [[answer]] = self.commit(f"SELECT onelane.{function}({','.join(['{}'] * len(values))})", *values)
-        else:
-            if function not in self._prepared:
-                numbers = ",".join(f"${number + 1}" for number in range(len(values)))
-                self.run(f"PREPARE {function} AS SELECT onelane.{function}({numbers})")
-                self._prepared.add(function)
-            parameters = [None if value is None else str(value).encode() for value in values]
-            result = self._exchange(self._pg.send_query_prepared, function.encode(), parameters)
-            answer = result and result.get_value(0, 0)
-        return None if answer is None else float(answer)
+            return self.commit(statement, *values)
+        if (name := self._prepared.get(statement)) is None:
+            name = b"onelane%d" % len(self._prepared)
+            self.run(f"PREPARE {name.decode()} AS {statement.format(*(f'${n + 1}' for n in range(len(values))))}")
+            self._prepared[statement] = name
+        parameters = [None if value is None else str(value).encode() for value in values]
+        return _rows(self._exchange(self._pg.send_query_prepared, name, parameters))
 
     def own_the_session(self) -> None:
         """With no pooler in between, LISTEN works, and settings and prepared statements last."""
@@ -178,3 +171,15 @@ class Wire:
         if isinstance(value, tuple):
             return f"({','.join(map(self._literal, value))})"
         return "NULL" if value is None else repr(value) if isinstance(value, int) else f"'{float(value)}'::float8"
+
+
+def _rows(result: pq.abc.PGresult | None) -> Rows:
+    rows = []
+    if result is not None:
+        for row in range(result.ntuples):
+            cells = []
+            for column in range(result.nfields):
+                cell = result.get_value(row, column)
+                cells.append(None if cell is None else cell.decode())
+            rows.append(cells)
+    return rows
