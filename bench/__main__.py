@@ -59,6 +59,11 @@ class Rig(contextlib.ExitStack):
         return self.enter_context(Server(self.new_file()))
 
 
+def cpu_ticks():
+    """Return the time of all cores by use, of which the last is stolen."""
+    return [*map(int, Path("/proc/stat").read_text().split()[1:9])]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"of {', '.join(MEASURES)} (default: all)")
@@ -68,8 +73,11 @@ def main():
     compileall.compile_dir(os.path.dirname(onelane.__file__), quiet=1)  # as an installer does
     print(f"{os.cpu_count()} {platform.machine()} cores, CPython {platform.python_version()}; medians")
     for name in arguments.measures or MEASURES:
+        before = cpu_ticks()
         with Rig(arguments.corpus) as rig, contextlib.chdir(rig.folder):
             MEASURES[name](rig)
+        ticks = [now - then for now, then in zip(cpu_ticks(), before, strict=True)]
+        print(f"  (other virtual machines took {ticks[-1] / sum(ticks):.1%} of the cores)")
 
 
 if __name__ == "__main__":
