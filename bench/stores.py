@@ -14,6 +14,7 @@ from bench import waiters
 from bench.measure import interleave, process_time, report
 
 SECONDS = 2
+WARM_UP = 20  # cycles, since each round starts new clients, and PostgreSQL a new process for each
 
 
 def _library_client(store, name):
@@ -37,7 +38,8 @@ def _etcd_client(port, name):
 
 def _count(make_client, address, name, start, counts):
     cycle, count = make_client(address, name), 0
-    cycle()
+    for _ in range(WARM_UP):
+        cycle()
     start.wait()
     deadline = time.monotonic() + SECONDS
     while time.monotonic() < deadline:
@@ -71,7 +73,7 @@ def rate(rig):
             "SQLite": _rate(_library_client, str(rig.new_file()), clients, locks),
             "PostgreSQL": _rate(_library_client, rig.postgres.fresh_database(), clients, locks),
         }
-        report(f"take and release, clients: {clients}, groups: {locks}", "a second", interleave(contenders, 3), "etcd")
+        report(f"take and release, clients: {clients}, groups: {locks}", "a second", interleave(contenders, 5), "etcd")
 
 
 def long_history(rig):

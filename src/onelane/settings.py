@@ -28,8 +28,13 @@ def store_location(given: str | None = None, *, as_server: bool = False) -> str:
 
 def configured_repo(given: str | None = None) -> str | None:
     repo = _setting("repo", given)
+    return repo and _unless_an_address(repo)
+
+
+@functools.lru_cache(64)
+def _unless_an_address(repo: str) -> str:
     # Each spelling would be a namespace of its own. A folder's name may end in .git, but one on GitHub does not.
-    if repo and not repo.startswith("local/") and re.search(r":|/$|\.git$|^[^/]+\.[^/]+/.*/", repo):
+    if not repo.startswith("local/") and re.search(r":|/$|\.git$|^[^/]+\.[^/]+/.*/", repo):
         meant = "/".join(repo.replace(":", "/").rstrip("/").removesuffix(".git").split("/")[-2:])
         raise InputError(f"a repo is OWNER/NAME, not an address; did you mean {meant.rpartition('@')[2]}?")
     return repo

@@ -86,7 +86,7 @@ def main(arguments: argparse.Namespace) -> int:
         **checkout.checked_out_commit(),
         **origin.numbering(arguments.generation, urgent=request.urgent),
         ref=origin.deployed_ref(arguments.ref, arguments.environment),
-    )
+    ).without_defaults()
     work = Work(
         argv=argv,
         location=settings.store_location(arguments.store),

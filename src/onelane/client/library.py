@@ -48,6 +48,8 @@ def _shared_store(location: str) -> Store:
 
 
 def _seconds(option: str, duration: Duration) -> float:
+    if type(duration) is float and duration >= 0:
+        return duration
     if isinstance(duration, str):
         return parse_duration(duration)
     if isinstance(duration, timedelta):
@@ -105,8 +107,8 @@ class group:
         self._repo, self._generation, self._verify = repo, generation, verify
         self._wait = None if wait is None else _seconds("wait", wait)
         self._request = Join(
-            id="template",  # Each block gets its own.
-            repo=FALLBACK_REPO,
+            id=new_ticket_id(),
+            repo=repo or FALLBACK_REPO,
             group=name,
             **origin.policy(queue, cancel_in_progress=cancel_in_progress),
             no_wait=self._wait == 0,
@@ -126,7 +128,7 @@ class group:
             grace=_seconds("grace", grace),
         ).without_defaults()
         validate(self._request)
-        self._in_use = threading.Lock()
+        self._in_use, self._was_used = threading.Lock(), False
 
     def __enter__(self) -> Held:
         self._reserve()
@@ -177,12 +179,16 @@ class group:
 
     def _make_claim(self) -> Claim:
         store, request = _shared_store(self._location), self._request
-        request = request.replace(
-            id=new_ticket_id(),
-            ref=origin.deployed_ref(request.ref, request.environment),
-            **origin.numbering(self._generation, urgent=request.urgent),
-            **(checkout.checked_out_commit() if self._generation == "git" else {}),
-        )
+        if self._was_used:
+            request = request.replace(id=new_ticket_id())
+        self._was_used = True
+        if ref := origin.deployed_ref(request.ref, request.environment):
+            request = request.replace(ref=ref)
+        if self._generation is not None:
+            request = request.replace(
+                **origin.numbering(self._generation, urgent=request.urgent),
+                **(checkout.checked_out_commit() if self._generation == "git" else {}),
+            )
         claim = Claim(store, request)
         claim.on_wait = lambda reply: _log.info(
             "waiting for '%s': %s", request.group, reply.obstacle and reply.obstacle.text

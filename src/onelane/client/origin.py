@@ -59,7 +59,9 @@ def _placed(store: Store, request: Join, repo: str | None, inside: Sequence[str]
     repo = resolve_repo(store, repo)
     if request.ref is None and request.commit and any(gate.binds(request.group) for gate in store.environments(repo)):
         request = request.replace(ref=_current_branch())
-    return request.replace(repo=repo, inside=[*enclosing_tickets(store), *inside], **person()).without_defaults()
+    if inside := [*enclosing_tickets(store), *inside]:
+        request = request.replace(inside=inside)
+    return request.replace(repo=repo, **person())
 
 
 def nesting_variables(store: Store, location: str, repo: str) -> dict[str, str]:

@@ -70,6 +70,8 @@ def _replaced_meanwhile(draft: Draft, ticket: Ticket) -> Ending | None:
 
 
 def _enter_queue(draft: Draft, ticket: Ticket) -> Ticket:
+    if not draft.live and draft.group.hold is None:
+        return take_turn(draft, ticket)  # The usual case, in which there is nobody to pass or to displace.
     holders, waiters = draft.holders(), [waiter for waiter in draft.queue() if waiter.id != ticket.id]
     replaced, stopped = _displaced(draft, ticket, holders, waiters)
     if ticket.first_joined_at is not None:

@@ -169,6 +169,8 @@ def _renew(draft: Draft, ticket: Ticket) -> Ticket:
 
 def _to_wake(before: Group, draft: Draft) -> list[str]:
     wake = dict.fromkeys(draft.changed)
+    if draft.live.keys() <= wake.keys():
+        return [*wake]
     if first := next_to_start(draft):
         wake[first.id] = None
     hold_changed = draft.group.hold is not before.hold

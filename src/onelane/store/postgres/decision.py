@@ -82,7 +82,7 @@ def _save(wire: Wire, memory: Memory, reading: Reading, outcome: machine.Outcome
         None if old.revision and order == old.order else order,
         own.id if own and reading.found_no_ticket(own.id) else None,
         "\n".join(map(_ticket_line, sorted(outcome.tickets, key=_HOLDERS_LAST))),
-        "\n".join(map(_attempt_line, outcome.attempts)),
+        "\n".join(map(_attempt_line, outcome.attempts)) if outcome.attempts else "",
         " ".join(outcome.wake),
         *((None, None) if old.revision else group.key),
     )

@@ -75,8 +75,8 @@ class Ear:
             steps = [_statement("UNLISTEN", each) for each in wire.tickets - tickets]
             steps += [_statement("LISTEN", each) for each in new]
             changes = f"BEGIN; {''.join(steps)} COMMIT; " if steps else ""
-            if not wire.has_rehearsed:
-                changes, wire.has_rehearsed = f"SELECT onelane.rehearse(); {changes}", True
+            if not wire.has_listened:
+                changes, wire.has_listened = f"SELECT onelane.rehearse(); {changes}", True
         wire.tickets = wire.tickets & tickets
         stamps = wire.run(changes + _STAMPS, [*(tickets if about_all else new)])
         wire.tickets = tickets

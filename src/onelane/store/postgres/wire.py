@@ -63,7 +63,7 @@ class Wire:
         self._prepared: dict[str, bytes] = {}
         self.announced_pid = self._pg.backend_pid
         self.deadline = 0.0
-        self.is_direct = self.has_rehearsed = False
+        self.is_direct = self.has_listened = False
         self.tickets: set[str] = set()  # those whose wake-ups this connection follows
         self.heard: set[str] = set()  # the channels that were notified
         self.asked_at = time.monotonic()  # when it last asked about all of its tickets
@@ -140,7 +140,8 @@ class Wire:
                     last = result
         except OperationalError as error:
             raise DroppedError("the connection was lost") from error
-        self._collect_notifications()
+        if self.has_listened:
+            self._collect_notifications()
         if last and last.status == _FATAL_ERROR:
             raise self._error(last)
         return last
