@@ -246,3 +246,16 @@ def test_a_thread_that_fails_to_start_does_not_end_renewals():
 
     starter.schedule(start)
     until(lambda: len(attempts) == 2)
+
+
+def test_an_object_made_before_a_fork_gives_each_process_a_ticket_of_its_own():
+    script = """
+import os, onelane
+lock = onelane.group("deploy")
+if child := os.fork():
+    os.waitpid(child, 0)
+with lock:
+    pass
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert states() == ["succeeded", "succeeded"]

@@ -107,7 +107,7 @@ class group:
         self._repo, self._generation, self._verify = repo, generation, verify
         self._wait = None if wait is None else _seconds("wait", wait)
         self._request = Join(
-            id=new_ticket_id(),
+            id="template",  # Each block makes its own, since a fork copies this object.
             repo=repo or FALLBACK_REPO,
             group=name,
             **origin.policy(queue, cancel_in_progress=cancel_in_progress),
@@ -128,7 +128,7 @@ class group:
             grace=_seconds("grace", grace),
         ).without_defaults()
         validate(self._request)
-        self._in_use, self._was_used = threading.Lock(), False
+        self._in_use = threading.Lock()
 
     def __enter__(self) -> Held:
         self._reserve()
@@ -178,10 +178,7 @@ class group:
             raise InputError(f"this onelane.group('{self._request.group}') is in use; make one for each block")
 
     def _make_claim(self) -> Claim:
-        store, request = _shared_store(self._location), self._request
-        if self._was_used:
-            request = request.replace(id=new_ticket_id())
-        self._was_used = True
+        store, request = _shared_store(self._location), self._request.replace(id=new_ticket_id())
         if ref := origin.deployed_ref(request.ref, request.environment):
             request = request.replace(ref=ref)
         if self._generation is not None:
