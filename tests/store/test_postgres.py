@@ -11,16 +11,18 @@ import psycopg
 import pytest
 
 from onelane.errors import ConflictError, InputError, StoreError, StoreUnavailableError
-from onelane.groups import machine
+from onelane.groups import commands, machine
 from onelane.groups.environment import Environment
 from onelane.store.base import HistoryQuery
-from onelane.store.postgres import schema
+from onelane.store.postgres import schema, streak
 from onelane.store.postgres.pool import CONNECTIONS_MAX
 from onelane.store.postgres.store import PostgresStore
 from tests.support import onelane, until
 from tests.support.postgres import PASSWORD, PgBouncer, Postgres, free_port, shared, sql
 from tests.support.proxy import Proxy
-from tests.support.stores import GROUP, REPO, cancel, finish, join, poll, request, take
+from tests.support.stores import GROUP, REPO, about, cancel, finish, join, poll, request, take
+
+EARLIER_HOLDS = [0, 1, 3, streak.LENGTH]  # After more of them a client skips the read, and then writes in another way.
 
 
 @pytest.fixture
@@ -67,6 +69,11 @@ def meanwhile(monkeypatch):
     assert not steps
 
 
+def hold_often(store, times=streak.LENGTH):
+    for _ in range(times):
+        finish(store, join(store))
+
+
 def connections(url):
     query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'onelane'"
     return sql(url, query)[0][0]
@@ -105,15 +112,15 @@ class TestAddress:
 
 
 class TestSchema:
-    def test_a_newer_one_is_refused_untouched(self, store, connect, url):
-        for _ in range(3):
-            finish(store, join(store))
+    @pytest.mark.parametrize("earlier_holds", EARLIER_HOLDS[1:])
+    def test_a_newer_one_is_refused_untouched(self, store, connect, url, earlier_holds):
+        hold_often(store, earlier_holds)
         sql(url, "UPDATE onelane.version SET version = version + 1")
         for call in (lambda: join(store), lambda: join(connect()), lambda: connect().prune(0)):
             with pytest.raises(StoreError, match="newer release"):
                 call()
         counts = "SELECT version, (SELECT count(*) FROM onelane.live), (SELECT count(*) FROM onelane.history)"
-        assert sql(url, f"{counts} FROM onelane.version") == [(len(schema.MIGRATIONS) + 1, 0, 3)]
+        assert sql(url, f"{counts} FROM onelane.version") == [(len(schema.MIGRATIONS) + 1, 0, earlier_holds)]
 
     def test_many_migrate_at_once(self, store, connect, url, tmp_path, monkeypatch):
         holder = join(store)
@@ -160,10 +167,9 @@ class TestSchema:
 
 
 class TestStalledWriters:
-    @pytest.mark.parametrize("earlier_holds", [0, 1, 3])
+    @pytest.mark.parametrize("earlier_holds", EARLIER_HOLDS)
     def test_one_blocks_nobody_and_grants_nothing(self, store, connect, meanwhile, earlier_holds):
-        for _ in range(earlier_holds):
-            finish(store, join(store))
+        hold_often(store, earlier_holds)
         rivals = []
         meanwhile(lambda: rivals.append(join(connect())))
         assert (join(store).state, rivals[0].state) == ("pending", "running")
@@ -183,10 +189,9 @@ class TestStalledWriters:
                 assert join(store, group="other").started
                 assert delayed.result().started
 
-    @pytest.mark.parametrize("earlier_holds", [0, 1, 3])
+    @pytest.mark.parametrize("earlier_holds", EARLIER_HOLDS)
     def test_one_does_not_pass_a_gate_that_closed_meanwhile(self, store, connect, meanwhile, earlier_holds):
-        for _ in range(earlier_holds):
-            finish(store, join(store))
+        hold_often(store, earlier_holds)
         gate = Environment(repo=REPO, name="prod", reviewers=["reviewer"], groups=[GROUP])
         meanwhile(lambda: connect().put_environment(gate))
         assert join(store).state == "waiting"
@@ -196,11 +201,33 @@ class TestStalledWriters:
         meanwhile(lambda: until(lambda: connect().snapshot(name="other").now > holder.expires_at))
         assert poll(store, holder).state == "unknown"
 
-    def test_one_does_not_take_an_id_that_joined_another_group_meanwhile(self, store, connect, meanwhile):
-        meanwhile(lambda: join(connect(), id="same", group="other"))
+    @pytest.mark.parametrize("earlier_holds", EARLIER_HOLDS)
+    def test_one_does_not_succeed_on_a_lease_that_ran_out_meanwhile(self, store, connect, meanwhile, earlier_holds):
+        hold_often(store, earlier_holds)
+        holder = join(store, lease=1, grace=0)
+        meanwhile(lambda: until(lambda: connect().snapshot(name="other").now > holder.expires_at))
+        assert finish(store, holder).state == "unknown"
+
+    @pytest.mark.parametrize("has_ended", [False, True])
+    @pytest.mark.parametrize("earlier_holds", EARLIER_HOLDS)
+    def test_one_does_not_take_an_id_that_joined_another_group_meanwhile(
+        self, store, connect, meanwhile, earlier_holds, has_ended
+    ):
+        hold_often(store, earlier_holds)
+        other = connect()
+        join(other, group="other")
+        meanwhile(lambda: join(other, id="same", group="other", no_wait=has_ended))
         with pytest.raises(ConflictError, match="taken"):
             join(store, id="same")
         assert store.ticket("same").group == "other"
+
+    @pytest.mark.parametrize("earlier_holds", EARLIER_HOLDS)
+    def test_one_that_releases_keeps_a_waiter_that_came_meanwhile(self, store, connect, meanwhile, earlier_holds):
+        hold_often(store, earlier_holds)
+        holder, waiters = join(store), []
+        meanwhile(lambda: waiters.append(join(connect())))
+        assert finish(store, holder).state == "succeeded"
+        assert (join(store).state, poll(store, waiters[0]).state) == ("pending", "running")
 
     def test_a_distant_client_is_not_starved_by_near_ones(self, connect, url, proxy):
         distant, is_done = connect(proxy.before(url)), threading.Event()
@@ -219,6 +246,83 @@ class TestStalledWriters:
             finally:
                 is_done.set()
         assert [pest.exception() for pest in pests] == [None] * 3
+
+
+class TestStreaks:
+    @pytest.fixture(autouse=True)
+    def patient_clock(self, monkeypatch):
+        """On a busy machine, a guess that comes too late would end the streak."""
+        for name in ("_START", "_END"):
+            monkeypatch.setattr(streak, name, getattr(streak, name).replace(f"AND {streak.RECALLED_SLACK} ", "AND 60 "))
+        monkeypatch.setattr("onelane.store.postgres.decision.RECALLED_SLACK", 60)
+
+    @pytest.mark.parametrize(
+        "options",
+        [{}, {"limit": 2}, {"run_id": 7}, {"request_id": "r"}, {"hold_on_failure": True}, {"generation": 3}],
+        ids=str,
+    )
+    def test_the_rows_are_those_that_any_other_write_leaves(self, store, connect, url, options):
+        live = (
+            "SELECT ticket_order = l.id, l.revision = g.revision, order_revision = g.revision, woken, alone,"
+            " l.body::json->>'state' FROM onelane.groups g, onelane.live l"
+        )
+        ended = (
+            "SELECT ticket_order, order_revision = revision, held, g.body::json->>'previous', state, run_id,"
+            " created_at = (h.body::json->>'created_at')::float8, ended_at = (h.body::json->>'ended_at')::float8,"
+            " (SELECT count(*) FROM onelane.live), (SELECT string_agg(state, ',') FROM onelane.attempts)"
+            " FROM onelane.groups g JOIN onelane.history h ON h.group_id = g.id WHERE h.id = %s"
+        )
+        other_url = shared().fresh_database()
+        hold_often(store)
+        seen = []
+        for client, address in ((store, url), (connect(other_url), other_url)):
+            holder = join(client, **options)
+            while_held = sql(address, live)
+            finish(client, holder, "failed")
+            seen.append([*while_held, *sql(address, ended, [holder.id])])
+        assert seen[0] == seen[1]
+        assert len(seen[0]) == 2
+
+    def test_a_hold_is_two_short_requests(self, connect, url, proxy):
+        store = connect(proxy.before(url))
+        hold_often(store)
+        assert b"".join(proxy.requests).count(b"WITH swapped") == 2
+        proxy.requests.clear()
+        hold_often(store, 1)
+        assert len(proxy.requests) == 2
+
+    def test_nothing_is_prepared_through_a_pooler(self, connect, url, pooler):
+        hold_often(connect(pooler.through(url)))
+        assert sql(pooler.through(url), "SELECT name FROM pg_prepared_statements") == []
+
+    def test_lost_replies_start_and_end_one_ticket(self, connect, url, proxy):
+        store = connect(proxy.before(url))
+        hold_often(store)
+        proxy.lose_reply(b'"running"')
+        holder = join(store)
+        finish(store, holder)
+        hold_often(store)
+        second = join(store)
+        proxy.lose_reply(b'"failed"')
+        assert (holder.state, finish(store, second, "failed").state, proxy.lost_replies) == ("running", "failed", 2)
+        assert len(store.history(HistoryQuery())) == 2 * streak.LENGTH + 2
+
+    def test_a_holder_that_is_abandoned_in_one_is_told(self, store, url):
+        hold_often(store)
+        holder = join(store)
+        with psycopg.connect(url, autocommit=True) as listener:
+            listener.execute(f'LISTEN "onelane {holder.id}"')
+            store.apply(about(commands.Abandon, holder, actor="operator"))
+            assert [*listener.notifies(timeout=60, stop_after=1)]
+
+    def test_one_stands_back_for_a_writer_whose_turn_it_is(self, store, url):
+        hold_often(store)
+        with psycopg.connect(url) as writer, ThreadPoolExecutor() as threads:
+            writer.execute("SELECT pg_advisory_xact_lock(%s)", [store._memory((REPO, GROUP)).turn])
+            joining = threads.submit(join, store)
+            until(lambda: sql(url, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+            writer.rollback()
+            assert joining.result().started
 
 
 class TestCost:

@@ -113,6 +113,16 @@ BEGIN
     now := onelane.clock();
 END $$;
 
+-- Say whether an id is free, and keep it so. It may be joining another group, whose revision says nothing to this one.
+CREATE FUNCTION onelane.reserve(ticket_id text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(hashtextextended(ticket_id, 0)) THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM onelane.live l WHERE l.id = ticket_id UNION ALL SELECT FROM onelane.history h WHERE h.id = ticket_id;
+    RETURN NOT FOUND;
+END $$;
+
 -- Keep a decision and return the time. If what it rested on has changed, or it is too old, write and return nothing.
 -- `turn` is the lock at which the group's writers queue, and `new_order` is NULL if the order stays.
 -- `tickets` and `records` have a line for each row, with tabs between its columns. JSON text holds neither character,
@@ -130,15 +140,8 @@ BEGIN
     IF onelane.clock() - decided_at NOT BETWEEN -0.001 AND slack OR NOT coalesce(pg_try_advisory_xact_lock(turn), true) THEN
         RETURN NULL;
     END IF;
-    -- The same id may be joining another group, whose revision says nothing to this one.
-    IF new_ticket IS NOT NULL THEN
-        IF NOT pg_try_advisory_xact_lock(hashtextextended(new_ticket, 0)) THEN
-            RETURN NULL;
-        END IF;
-        PERFORM FROM onelane.live l WHERE l.id = new_ticket UNION ALL SELECT FROM onelane.history h WHERE h.id = new_ticket;
-        IF FOUND THEN
-            RETURN NULL;
-        END IF;
+    IF new_ticket IS NOT NULL AND NOT onelane.reserve(new_ticket) THEN
+        RETURN NULL;
     END IF;
 
     IF old_revision = 0 THEN

@@ -14,12 +14,10 @@ from onelane.groups import commands, machine
 from onelane.groups.group import Attempt
 from onelane.groups.ticket import Ticket
 from onelane.store import rows
-from onelane.store.postgres import schema
-from onelane.store.postgres.reading import Memory, OvertakenError, Reading, Version
+from onelane.store.postgres import schema, streak
+from onelane.store.postgres.reading import READ_SLACK, RECALLED_SLACK, Memory, OvertakenError, Reading, Version
 from onelane.store.postgres.wire import BEGIN, Wire
 
-# How far the database's clock may be past a decision's time when it is written. An older one is made afresh.
-_READ_SLACK, _RECALLED_SLACK = 2.0, 0.1
 _SAVE = f"SELECT onelane.save({', '.join(['{}'] * 17)})"
 # So that the index that allows only one holder never sees the old and the new together.
 _HOLDERS_LAST = operator.attrgetter("holding")
@@ -36,7 +34,7 @@ def decide(wire: Wire, memory: Memory, command: commands.Command) -> machine.Rep
             reading = memory.read(wire, command, preamble)
             outcome = machine.apply(reading.version.group, command, reading.now, reading)
             if outcome.dirty:
-                _save(wire, memory, reading, outcome, _READ_SLACK)
+                _save(wire, memory, reading, outcome, READ_SLACK)
         except OvertakenError:
             wire.roll_back()
             preamble = _TAKE_TURN.format(memory.turn)
@@ -54,8 +52,11 @@ def _from_memory(wire: Wire, memory: Memory, command: commands.Command) -> machi
     if reading := memory.recall(wire, command):
         try:
             outcome = machine.apply(reading.version.group, command, reading.now, reading)
+            if streak.covers(wire, memory, outcome):
+                streak.save(wire, memory, outcome)
+                return outcome.reply()
             if outcome.dirty:
-                _save(wire, memory, reading, outcome, _RECALLED_SLACK)
+                _save(wire, memory, reading, outcome, RECALLED_SLACK)
                 return outcome.reply()
         except StoreError:
             raise

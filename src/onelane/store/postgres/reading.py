@@ -23,6 +23,8 @@ from onelane.store.postgres.wire import Wire
 FIND_TICKET = "SELECT body FROM onelane.live WHERE id = {0} UNION ALL SELECT body FROM onelane.history WHERE id = {0}"
 _FIND_ATTEMPT = "SELECT body FROM onelane.attempts WHERE request_id = {0} AND group_id = {1}"
 _LOAD = "SELECT * FROM onelane.load({}, {}, {}, {}, {}, {})"
+# How far the database's clock may be past a decision's time when it is written. An older one is made afresh.
+READ_SLACK, RECALLED_SLACK = 2.0, 0.1
 _RECALL_SECONDS = 30.0  # Beyond this, two clocks may have drifted too far for a write to be accepted.
 
 Found = dict[str | None, str | None]  # by id: a body, or None for a row that is known not to exist

@@ -6,8 +6,10 @@ off half-way holds no lock. Through a pooler nothing is prepared or set for the 
 
 from __future__ import annotations
 
+import select
 import selectors
 import socket
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,7 +33,8 @@ _SESSION_SETTINGS = (
     "tcp_keepalives_count = 3",
 )
 
-_COMMAND_OK, _FATAL_ERROR, _IDLE = pq.ExecStatus.COMMAND_OK, pq.ExecStatus.FATAL_ERROR, pq.TransactionStatus.IDLE
+_COMMAND_OK, _FATAL_ERROR = int(pq.ExecStatus.COMMAND_OK), int(pq.ExecStatus.FATAL_ERROR)
+_IDLE = int(pq.TransactionStatus.IDLE)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 # Connection, read-only after a failover, rolled back, out of connections, lock time-out, shut down or cancelled.
 _PASSING = ("08", "25", "40", "53300", "55P03", "57")
@@ -58,8 +61,7 @@ class Wire:
         self._pg = self._connection.pgconn
         self._escape = pq.Escaping(self._pg).escape_literal
         self._descriptor = self._pg.socket
-        self._readable = _Selector()
-        self._readable.register(self._descriptor, selectors.EVENT_READ)
+        self._await_input = _input_waiter(self._descriptor)
         self._prepared: dict[str, bytes] = {}
         self.announced_pid = self._pg.backend_pid
         self.deadline = 0.0
@@ -82,12 +84,11 @@ class Wire:
         """As `commit`, for a frequent statement with plain values. Prepared, it costs the server much less."""
         if not (self.is_direct and self.is_idle):
             return self.commit(statement, *values)
-        if (name := self._prepared.get(statement)) is None:
-            name = b"onelane%d" % len(self._prepared)
-            self.run(f"PREPARE {name.decode()} AS {statement.format(*(f'${n + 1}' for n in range(len(values))))}")
-            self._prepared[statement] = name
-        parameters = [None if value is None else str(value).encode() for value in values]
-        return _rows(self._exchange(self._pg.send_query_prepared, name, parameters))
+        return _rows(self._execute(statement, values))
+
+    def count(self, statement: str, values: Sequence[object]) -> int:
+        """On a direct and idle connection, commit a frequent statement, and return how many rows it wrote."""
+        return self._execute(statement, values).command_tuples or 0
 
     def own_the_session(self) -> None:
         """With no pooler in between, LISTEN works, and settings and prepared statements last."""
@@ -122,34 +123,42 @@ class Wire:
         if not self._connection.closed:
             socket.close(self._descriptor)
 
-    def _exchange(self, send: Callable[..., None], *message: object) -> pq.abc.PGresult | None:
-        """Return the last result that has columns."""
+    def _execute(self, statement: str, values: Sequence[object]) -> pq.abc.PGresult:
+        if (name := self._prepared.get(statement)) is None:
+            name = b"onelane%d" % len(self._prepared)
+            self.run(f"PREPARE {name.decode()} AS {statement.format(*(f'${n + 1}' for n in range(len(values))))}")
+            self._prepared[statement] = name
+        parameters = [None if value is None else str(value).encode() for value in values]
+        return self._exchange(self._pg.send_query_prepared, name, parameters)
+
+    def _exchange(self, send: Callable[..., None], *message: object) -> pq.abc.PGresult:
+        """Return the last result that has columns, or else the first."""
         pg, last = self._pg, None
         try:
             send(*message)
             while pg.flush():
                 with _Selector() as either:
                     either.register(self._descriptor, selectors.EVENT_READ | selectors.EVENT_WRITE)
-                    self._await(either)
+                    if not either.select(self.deadline - time.monotonic()):
+                        raise self.address.unavailable("it did not answer in time")
+                pg.consume_input()
             while True:
                 while pg.is_busy():
-                    self._await(self._readable)
+                    if not self._await_input(max(self.deadline - time.monotonic(), 0) * 1000):
+                        raise self.address.unavailable("it did not answer in time")
+                    pg.consume_input()
                 if (result := pg.get_result()) is None:
                     break
-                if result.status != _COMMAND_OK and not (last and last.status == _FATAL_ERROR):
+                if last is None or (result.status != _COMMAND_OK and last.status != _FATAL_ERROR):
                     last = result
         except OperationalError as error:
             raise DroppedError("the connection was lost") from error
         if self.has_listened:
             self._collect_notifications()
-        if last and last.status == _FATAL_ERROR:
+        assert last is not None
+        if last.status == _FATAL_ERROR:
             raise self._error(last)
         return last
-
-    def _await(self, selector: selectors.BaseSelector) -> None:
-        if not selector.select(self.deadline - time.monotonic()):
-            raise self.address.unavailable("it did not answer in time")
-        self._pg.consume_input()
 
     def _collect_notifications(self) -> None:
         while notification := self._pg.notifies():
@@ -174,13 +183,21 @@ class Wire:
         return "NULL" if value is None else repr(value) if isinstance(value, int) else f"'{float(value)}'::float8"
 
 
-def _rows(result: pq.abc.PGresult | None) -> Rows:
+def _input_waiter(descriptor: int) -> Callable[[float], object]:
+    """Return what waits for so many milliseconds, and says whether input came. A selector costs twice as much."""
+    if sys.platform == "win32":
+        return lambda milliseconds: select.select([descriptor], [], [], milliseconds / 1000)[0]
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return poller.poll
+
+
+def _rows(result: pq.abc.PGresult) -> Rows:
     rows = []
-    if result is not None:
-        for row in range(result.ntuples):
-            cells = []
-            for column in range(result.nfields):
-                cell = result.get_value(row, column)
-                cells.append(None if cell is None else cell.decode())
-            rows.append(cells)
+    for row in range(result.ntuples):
+        cells = []
+        for column in range(result.nfields):
+            cell = result.get_value(row, column)
+            cells.append(None if cell is None else cell.decode())
+        rows.append(cells)
     return rows
