@@ -187,11 +187,21 @@ with onelane.group("deploy"):
         {"request_id": 42},
         {"rollback": None},
         {"priority": "1"},
+        {"queue": [1]},
     ],
 )
 def test_bad_options(options):
     with pytest.raises(onelane.OnelaneError), onelane.group("deploy", **options):
         pytest.fail("the block ran")
+
+
+def test_options_that_only_equal_earlier_ones_are_judged_afresh():
+    with onelane.group("deploy", priority=1, labels={"version": "1"}):
+        pass
+    with pytest.raises(onelane.OnelaneError, match="priority must be int"):
+        onelane.group("deploy", priority=True)
+    with onelane.group("deploy", priority=1) as ticket:
+        assert ticket.record.labels == {}
 
 
 @pytest.mark.parametrize(

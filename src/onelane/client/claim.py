@@ -27,6 +27,10 @@ _FIRST_CONTACT_SECONDS = 15  # after that, a store that never answered is more l
 _SLOW_POLL_MAX = 60
 
 
+def _nothing(*_arguments: object) -> None:
+    pass
+
+
 class Claim:
     """Call `acquire`. If the ticket started, call `watch`, do the work, and `finish`. Always `close`.
 
@@ -38,12 +42,12 @@ class Claim:
         self.channel = store.channel(request.id)
         self.request = request.replace(process=self.channel.process) if self.channel.process else request
         self.stop_at: float | None = None  # on `clock`: when the work must begin to stop, unless the lease is renewed
-        self.on_join: Callable[[], None] = lambda: None  # before each Join: a lapsed waiter joins with a new id
-        self.on_wait: Callable[[Reply], None] = lambda _reply: None
-        self.on_outage: Callable[[OnelaneError], None] = lambda _error: None  # once for each outage
-        self.on_recovery: Callable[[], None] = lambda: None
+        self.on_join: Callable[[], None] = _nothing  # before each Join: a lapsed waiter joins with a new id
+        self.on_wait: Callable[[Reply], None] = _nothing
+        self.on_outage: Callable[[OnelaneError], None] = _nothing  # once for each outage
+        self.on_recovery: Callable[[], None] = _nothing
         # Asked before each call that could start a waiter. A cause and a reason make it leave.
-        self.objection: Callable[[Ticket], tuple[str, str] | None] = lambda _ticket: None
+        self.objection: Callable[[Ticket], tuple[str, str] | None] = _nothing
         self._vet_again: Callable[[commands.Join], bool] | None = None
         self._reply: Reply | None = None
         self._sent_at = 0.0

@@ -8,19 +8,17 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from types import TracebackType
 from typing import Literal
 
 from onelane import settings
-from onelane.client import checkout, origin, verification
+from onelane.client import checkout, options, origin, verification
 from onelane.client.claim import Claim
 from onelane.client.held import Cancelled, Held, Lost, error_for
 from onelane.client.namesakes import FALLBACK_REPO
-from onelane.durations import parse_duration
+from onelane.client.options import Duration
 from onelane.errors import InputError, OnelaneError
-from onelane.groups.commands import Join
-from onelane.groups.limits import validate
+from onelane.groups.machine import Reply
 from onelane.groups.ticket import (
     CANCELLED,
     DEFAULT_GRACE,
@@ -33,38 +31,29 @@ from onelane.groups.ticket import (
 from onelane.store.base import Store
 from onelane.store.locate import open_store
 
-Duration = float | str | timedelta
-
 _log = logging.getLogger("onelane")
 _stores: dict[tuple[str, str, str | None], Store] = {}
 _enclosing: contextvars.ContextVar[tuple[Claim, ...]] = contextvars.ContextVar("onelane", default=())
 
 
 def _shared_store(location: str) -> Store:
-    key = location, "" if "://" in location else os.path.abspath(location), os.environ.get("ONELANE_TOKEN")
+    token = os.environ.get("ONELANE_TOKEN") if location[:4].lower() == "http" else None
+    key = location, "" if "://" in location else os.path.abspath(location), token
     if key not in _stores:
         atexit.register(_stores.setdefault(key, open_store(location)).close)
     return _stores[key]
 
 
-def _seconds(option: str, duration: Duration) -> float:
-    if type(duration) is float and duration >= 0:
-        return duration
-    if isinstance(duration, str):
-        return parse_duration(duration)
-    if isinstance(duration, timedelta):
-        return duration.total_seconds()
-    if type(duration) is bool or not isinstance(duration, int | float) or not duration >= 0:
-        raise InputError(f"{option} is a number of seconds from 0, a timedelta or text such as '10m', not {duration!r}")
-    return duration
+def _log_wait(reply: Reply) -> None:
+    _log.info("waiting for '%s': %s", reply.ticket and reply.ticket.group, reply.obstacle and reply.obstacle.text)
 
 
-def _check_verify(verify: object) -> None:
-    """Now, and not on the day when it is first needed."""
-    import inspect
+def _log_outage(error: OnelaneError) -> None:
+    _log.warning("%s; trying again", error)
 
-    if not callable(verify) or inspect.iscoroutinefunction(verify):
-        raise InputError("verify is a plain function of the ticket, which returns True, False or None")
+
+def _log_recovery() -> None:
+    _log.warning("the store answers again")
 
 
 class group:
@@ -100,19 +89,17 @@ class group:
         grace: Duration = DEFAULT_GRACE,
     ) -> None:
         if verify is not None:
-            _check_verify(verify)
-        if labels is not None and not isinstance(labels, Mapping):
-            raise InputError(f"labels is a mapping, such as {{'version': '1.2'}}, not {type(labels).__name__}")
+            options.check_verify(verify)
         self._location = settings.store_location(None if store is None else os.fspath(store))
         self._repo, self._generation, self._verify = repo, generation, verify
-        self._wait = None if wait is None else _seconds("wait", wait)
-        self._request = Join(
-            id="template",  # Each block makes its own, since a fork copies this object.
+        self._wait = None if wait is None else options.seconds("wait", wait)
+        self._request = options.template(
+            labels,
             repo=repo or FALLBACK_REPO,
             group=name,
-            **origin.policy(queue, cancel_in_progress=cancel_in_progress),
+            queue=queue,
+            cancel_in_progress=cancel_in_progress,
             no_wait=self._wait == 0,
-            labels={key: str(value) for key, value in (labels or {}).items()},
             rollback=rollback,
             request_id=request_id,
             can_verify=verify is not None,
@@ -123,11 +110,9 @@ class group:
             hold_on_failure=hold_on_failure,
             environment=environment,
             ref=ref,
-            lease=DEFAULT_LEASE if lease == "never" else _seconds("lease", lease),
-            lease_never=lease == "never",
-            grace=_seconds("grace", grace),
-        ).without_defaults()
-        validate(self._request)
+            lease=lease,
+            grace=grace,
+        )
         self._in_use = threading.Lock()
 
     def __enter__(self) -> Held:
@@ -187,11 +172,7 @@ class group:
                 **(checkout.checked_out_commit() if self._generation == "git" else {}),
             )
         claim = Claim(store, request)
-        claim.on_wait = lambda reply: _log.info(
-            "waiting for '%s': %s", request.group, reply.obstacle and reply.obstacle.text
-        )
-        claim.on_outage = lambda error: _log.warning("%s; trying again", error)
-        claim.on_recovery = lambda: _log.warning("the store answers again")
+        claim.on_wait, claim.on_outage, claim.on_recovery = _log_wait, _log_outage, _log_recovery
         return claim
 
     def _take(self) -> None:
