@@ -83,7 +83,7 @@ def uncontended(rig):
 
 
 def hand_over(rig):
-    for waiters, rounds in ((10, 10), (100, 3), (500, 1)):
+    for waiters, rounds in ((10, 10), (100, 5), (500, 1)):
         locks = {ETCD: Etcdctl(rig.etcd), "flock": Flock(rig.folder / "flock"), "SQLite": Onelane(rig.new_file())}
         if waiters <= 100:
             locks["PostgreSQL"] = Onelane(rig.postgres.fresh_database())

@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import queue
 import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -14,7 +16,7 @@ from onelane.errors import ConflictError, InputError, StoreError, StoreUnavailab
 from onelane.groups import commands, machine
 from onelane.groups.environment import Environment
 from onelane.store.base import HistoryQuery
-from onelane.store.postgres import schema, streak
+from onelane.store.postgres import schema, streak, wire
 from onelane.store.postgres.pool import CONNECTIONS_MAX
 from onelane.store.postgres.store import PostgresStore
 from tests.support import onelane, until
@@ -346,6 +348,20 @@ class TestCost:
             connection.execute("SELECT onelane.rehearse()")
             assert connection.execute(tables).fetchall() == [("groups", 1, 0), ("history", 1, 0), ("live", 1, 1)]
         assert (store.history(HistoryQuery()), store.repos_with("")) == ([], [])
+
+    def test_only_a_client_that_has_just_woken_somebody_stands_aside_as_it_closes(self, store, url, monkeypatch):
+        pauses = []
+        monkeypatch.setattr(wire, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append))
+        monkeypatch.setattr(wire, "_START_SECONDS", 30)
+        monkeypatch.setattr(wire, "_EXIT_MILLISECONDS", 60_000)
+        holder, waiter = join(store), join(store)
+        store.close()
+        assert pauses == []
+        until(lambda: not connections(url))
+        finish(store, holder)
+        store.close()
+        assert (len(pauses), connections(url)) == (1, 0)
+        assert poll(store, waiter).started
 
     def test_any_number_of_threads_share_a_few_connections(self, store, url):
         with ThreadPoolExecutor(60) as threads:

@@ -92,6 +92,8 @@ def _save(wire: Wire, memory: Memory, reading: Reading, outcome: machine.Outcome
         raise OvertakenError
     memory.version = Version(group, old.epoch, revision, order, old.environments, old.gates_stamp)
     memory.undisturbed += 1
+    if outcome.wake:
+        wire.woke_at = time.monotonic()
     memory.set_clock(float(saved_at))
 
 

@@ -45,7 +45,7 @@ class Pool:
             try:
                 return self._lend(work, deadline, bell, reuse=True)
             except DroppedError:
-                self.close()
+                self._discard_idle()
                 return self._lend(work, deadline, bell, reuse=False)
         except DroppedError as error:
             raise self.address.unavailable(str(error)) from None
@@ -53,8 +53,9 @@ class Pool:
     def close(self) -> None:
         """Close the connections that nobody is using."""
         with self._mutex:
-            while self._idle:
-                self._discard(self._idle.pop())
+            for wire in self._idle:
+                wire.stand_aside()
+            self._discard_idle()
 
     def after_fork(self) -> None:
         for wire in self._open:
@@ -115,6 +116,11 @@ class Pool:
                 self._returned.wait_for(lambda: self._idle, _SHARING_SECONDS)
             finally:
                 self._claims -= 1
+
+    def _discard_idle(self) -> None:
+        with self._mutex:
+            while self._idle:
+                self._discard(self._idle.pop())
 
     def _discard(self, wire: Wire) -> None:
         self._open.discard(wire)

@@ -35,6 +35,7 @@ _SESSION_SETTINGS = (
 
 _COMMAND_OK, _FATAL_ERROR = int(pq.ExecStatus.COMMAND_OK), int(pq.ExecStatus.FATAL_ERROR)
 _IDLE = int(pq.TransactionStatus.IDLE)
+_START_SECONDS, _EXIT_MILLISECONDS = 0.004, 10
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 # Connection, read-only after a failover, rolled back, out of connections, lock time-out, shut down or cancelled.
 _PASSING = ("08", "25", "40", "53300", "55P03", "57")
@@ -65,6 +66,7 @@ class Wire:
         self._prepared: dict[str, bytes] = {}
         self.announced_pid = self._pg.backend_pid
         self.deadline = 0.0
+        self.woke_at = float("-inf")  # when it last woke a ticket
         self.is_direct = self.has_listened = False
         self.tickets: set[str] = set()  # those whose wake-ups this connection follows
         self.heard: set[str] = set()  # the channels that were notified
@@ -117,6 +119,17 @@ class Wire:
 
     def close(self) -> None:
         self._connection.close()
+
+    def stand_aside(self) -> None:
+        """If we have only just woken somebody, let it start before we close, and see the server's process end.
+
+        Our own exit comes next. On a small host, the two exits together would take every core from the next holder.
+        """
+        if (remaining := self.woke_at + _START_SECONDS - time.monotonic()) > 0:
+            time.sleep(remaining)
+            with socket.socket(fileno=socket.dup(self._descriptor)) as twin:
+                self.close()
+                _input_waiter(twin.fileno())(_EXIT_MILLISECONDS)
 
     def disown(self) -> None:
         """In a forked child: let go of the socket without a word, because the parent still speaks on it."""
