@@ -1,5 +1,6 @@
 """Freshness, request ids, clean-up, gates and holds, with real processes."""
 
+import shlex
 import subprocess
 
 import pytest
@@ -116,6 +117,18 @@ def test_a_script_that_outlasts_its_own_hold_does_not_end_a_freeze():
     assert "stays on hold: incident; lift that with" in onelane("resume", "deploy").stderr
     assert run("--no-wait")[0] == 113
     onelane("resume", "deploy", "--by", "on-call")
+    assert run("--no-wait") == (0, "ran")
+
+
+def test_a_script_does_not_end_a_freeze_by_its_own_account():
+    onelane("hold", "deploy", "--reason=-an 'incident'", "--create")
+    onelane("hold", "deploy", "--reason", "backup")
+    assert "2 holds by" in onelane("resume", "deploy").stderr
+    for said in ("one hold is lifted (backup)", "no hold with that reason"):
+        message = onelane("resume", "deploy", "--reason", "backup").stderr
+        assert said in message
+        assert run("--no-wait")[0] == 113
+    onelane(*shlex.split(message.partition("lift that with: onelane")[2]))
     assert run("--no-wait") == (0, "ran")
 
 

@@ -151,14 +151,16 @@ def test_every_page_and_button_refuses_every_wrong_credential(server, repo, wher
 def test_a_resume_that_is_sent_twice_lifts_only_the_hold_that_it_showed(server, where):
     store = server.store()
     store.apply(Finish(**where, ticket=join(store, where, hold_on_failure=True).id, state="failed"))
-    store.apply(Hold(**where, actor="", reason="freeze"))
+    store.apply(Hold(**where, actor="", reason="backup"))
+    store.apply(Hold(**where, actor="", reason='a freeze\n& by="é" #1'))
     headers, key = sign_in(server, server.token())
     page = server.request("GET", f"/group?{urlencode(where)}", headers=headers).body
-    assert page.count("On hold:") == 2
+    assert page.count("On hold:") == 3
     action = html.unescape(re.search(r'action="(/group/resume[^"]+)"', page)[1])
     for _ in range(2):
         server.request("POST", action, None, f"key={key}", headers)
-        assert "--hold-on-failure" in store.snapshot(where["repo"]).groups[0].hold.reason
+        backup, failure = store.snapshot(where["repo"]).groups[0].holds
+        assert (backup.reason, failure.after_failure) == ("backup", True)
 
 
 def test_a_session_is_not_the_token_and_opens_no_api(server):

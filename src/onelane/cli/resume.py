@@ -1,20 +1,25 @@
-"""Lift a group's hold, so that its waiters start again."""
+"""Lift one of a group's holds. With the last one gone, its waiters start again."""
 
 import argparse
 import shlex
 
 from onelane import settings
 from onelane.cli import options, tickets
+from onelane.groups import holds
 from onelane.groups.commands import Resume
 from onelane.groups.group import Group
 from onelane.text import say
 
-EXAMPLE = "onelane resume deploy"
+EXAMPLE = """
+onelane resume deploy
+onelane resume deploy --reason "nightly backup"
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     tickets.add_group(parser)
-    parser.add_argument("--by", metavar="NAME", help="of several holds, lift those that this person or ticket placed")
+    parser.add_argument("--reason", metavar="TEXT", help="lift only a hold with this reason, as a script should")
+    parser.add_argument("--by", metavar="NAME", help="lift only a hold that this person or ticket placed")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -22,22 +27,26 @@ def main(arguments: argparse.Namespace) -> int:
         address = tickets.group_address(store, arguments)
         group = next(iter(store.snapshot(address["repo"], address["group"]).groups), Group(**address))
         actor = store.own_actor() or settings.os_user()
-        owner = arguments.by or _owner_meant(group, actor)
-        store.apply(Resume(**address, actor=actor, by=owner))
+        owner = arguments.by or _owner_meant(group, actor, arguments.reason)
+        lifted = holds.pick(group, owner, arguments.reason)
+        # Named in full, so that a hold that is placed in the meantime stays.
+        store.apply(Resume(**address, actor=actor, by=owner, reason=lifted.reason if lifted else ""))
     name = f"group '{address['group']}' in {address['repo']}"
-    lifted = "; ".join(hold.reason for hold in group.holds if hold.by == owner)
-    if staying := next((hold for hold in group.holds if hold.by != owner), None):
-        done = f"one hold is lifted ({lifted})" if lifted else f"{owner} has no hold now"
-        command = ["onelane", "resume", address["group"], "--repo", address["repo"], "--by", staying.by]
-        say(f"{done}, but {name} stays on hold: {staying.reason}; lift that with: {shlex.join(command)}")
+    if staying := next((hold for hold in group.holds if hold is not lifted), None):
+        missing = "no hold now" if arguments.reason is None else "no hold with that reason"
+        done = f"one hold is lifted ({lifted.reason})" if lifted else f"{owner} has {missing}"
+        which = ["--by", staying.by, f"--reason={staying.reason}"]
+        command = shlex.join(["onelane", "resume", address["group"], "--repo", address["repo"], *which])
+        say(f"{done}, but {name} stays on hold: {staying.reason}; lift that with: {command}")
     else:
-        say(f"{name} is no longer on hold ({lifted})" if lifted else f"{name} was not on hold")
+        say(f"{name} is no longer on hold ({lifted.reason})" if lifted else f"{name} was not on hold")
     return 0
 
 
-def _owner_meant(group: Group, actor: str) -> str:
+def _owner_meant(group: Group, actor: str, reason: str | None) -> str:
     """Somebody who ends their own freeze may not know of another's, nor that theirs has run out."""
-    if group.hold is None or any(hold.by == actor for hold in group.holds):
+    fitting = [hold for hold in group.holds if reason in (None, hold.reason)]
+    if not fitting or any(hold.by == actor for hold in fitting):
         return actor
-    has_held_since = any(each.state == "held" and each.by == actor and each.at >= group.hold.at for each in group.log)
-    return actor if has_held_since else group.hold.by
+    has_held_since = any(each.state == "held" and each.by == actor and each.at >= fitting[0].at for each in group.log)
+    return actor if has_held_since else fitting[0].by

@@ -79,10 +79,11 @@ class Hold(Addressed):
 
 
 class Resume(Addressed):
-    """Lift the holds that `by` placed, or else the first one's owner. With `by`, a repeated call lifts no more."""
+    """Lift the first hold, or the one that `by` and `reason` pick out. With both, a repeated call lifts no more."""
 
     actor: str
     by: str | None = None
+    reason: str | None = None
 
 
 class SetMark(Addressed):

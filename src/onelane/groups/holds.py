@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onelane.errors import ConflictError
 from onelane.groups.draft import Draft
-from onelane.groups.group import Freeze
+from onelane.groups.group import Freeze, Group
 
 _HOLDS_MAX = 20
 
@@ -16,13 +16,20 @@ def place(draft: Draft, new: Freeze, reason: str) -> None:
     _keep(draft, [new, *kept], "held", reason, new.by)
 
 
-def lift(draft: Draft, owner: str | None, actor: str) -> None:
-    """End the holds that one person or ticket placed: by default, whoever placed the first."""
-    holds = draft.group.holds
-    owner = holds[0].by if holds and owner is None else owner
-    if lifted := [hold.reason for hold in holds if hold.by == owner]:
-        kept = [hold for hold in holds if hold.by != owner]
-        _keep(draft, kept, "resumed", f"lifted the hold: {'; '.join(lifted)}", actor)
+def pick(group: Group, owner: str | None, reason: str | None) -> Freeze | None:
+    """Return the first hold that fits. People share accounts, so among one owner's holds only a reason can choose."""
+    fitting = [hold for hold in group.holds if owner in (None, hold.by) and reason in (None, hold.reason)]
+    if len(reasons := [repr(hold.reason) for hold in fitting if hold.by == fitting[0].by]) > 1:
+        raise ConflictError(
+            f"group '{group.group}' has {len(reasons)} holds by {fitting[0].by}; "
+            f"say which to lift, with --reason {' or '.join(reasons)}"
+        )
+    return fitting[0] if fitting else None
+
+
+def lift(draft: Draft, hold: Freeze, actor: str) -> None:
+    kept = [other for other in draft.group.holds if other is not hold]
+    _keep(draft, kept, "resumed", f"lifted the hold: {hold.reason}", actor)
 
 
 def expire(draft: Draft) -> None:

@@ -64,7 +64,8 @@ def hold(draft: Draft, command: Hold) -> None:
 
 def resume(draft: Draft, command: Resume) -> None:
     _require_used(draft)
-    holds.lift(draft, command.by, command.actor)
+    if hold := holds.pick(draft.group, command.by, command.reason):
+        holds.lift(draft, hold, command.actor)
 
 
 def set_mark(draft: Draft, command: SetMark) -> None:

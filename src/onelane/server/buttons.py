@@ -31,11 +31,11 @@ def on_ticket(
 
 @router.post("/group/{deed}")
 def on_group(
-    access: SignedIn, form: Form, deed: Literal["hold", "resume"], repo: str, group: str, by: str = ""
+    access: SignedIn, form: Form, deed: Literal["hold", "resume"], repo: str, group: str, by: str = "", reason: str = ""
 ) -> Response:
     if deed == "hold":
         seconds = parse_duration(form["for"]) if "for" in form else None
         access.apply(commands.Hold(repo=repo, group=group, actor="", reason=form.get("reason", ""), seconds=seconds))
     else:
-        access.apply(commands.Resume(repo=repo, group=group, actor="", by=by))
+        access.apply(commands.Resume(repo=repo, group=group, actor="", by=by, reason=reason))
     return go_back(form)
