@@ -281,6 +281,7 @@ def test_setting_one_rule_keeps_the_others(runs):
     assert run("--environment", "production", "--ref", "topic") == (113, "")
     waiter = runs.start("a", "--environment", "production", "--ref", "main").waiting()
     assert "no self-review" in onelane("approve", waiter.id).stderr
+    onelane("cancel", waiter.id)
     onelane("environment", "set", "production", "--expire", "0.1s")
     assert run("--environment", "production", "--ref", "main") == (113, "")
     onelane("environment", "set", "production", "--clear", "reviewers", "--wait", "0.2s")

@@ -50,14 +50,15 @@ def test_a_gate_says_what_it_leaves_open():
     assert "group 'a' is no longer gated" in onelane("environment", "delete", "p").stderr
 
 
-def test_deleting_a_gate_lets_no_waiter_through(runs):
+def test_a_gate_is_not_deleted_from_under_its_waiters(runs):
     onelane("environment", "set", "p", "--reviewer", "ann", "-g", "deploy")
-    bound, named = runs.start("a").waiting(), runs.start("b", "--environment", "p").waiting()
-    refusal = onelane("environment", "delete", "p")
-    assert (refusal.returncode, bound.id in refusal.stderr, named.id in refusal.stderr) == (2, True, False)
-    onelane("cancel", bound.id)
+    waiters = runs.start("a").waiting(), runs.start("b", "--environment", "p").waiting()
+    for waiter in waiters:
+        refusal = onelane("environment", "delete", "p")
+        assert (refusal.returncode, waiter.id in refusal.stderr) == (2, True)
+        onelane("cancel", waiter.id)
     assert onelane("environment", "delete", "p").returncode == 0
-    assert (bound.status(), named.status(), runs.log()) == (111, 113, [])
+    assert ([waiter.status() for waiter in waiters], runs.log()) == ([111, 111], [])
 
 
 def test_approving_again_says_that_the_ticket_has_ended(runs):

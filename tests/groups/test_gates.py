@@ -87,9 +87,13 @@ def test_a_missing_environment_is_an_error_unless_optional(world):
     assert world.join("b", environment="other", environment_optional=True).state == "running"
 
 
-def test_deleting_an_environment_opens_no_gate(world):
-    world.protect(reviewers=["lead"])
-    world.join("a", environment="production")
+@pytest.mark.parametrize(
+    "asked", [{}, {"environment": "production"}, {"environment": "Production", "environment_optional": True}]
+)
+@pytest.mark.parametrize("level", ["command", "job"])
+def test_deleting_an_environment_opens_no_gate(world, asked, level):
+    world.protect(reviewers=["lead"], groups=[] if asked else ["deploy"])
+    world.join("a", level=level, **asked)
     world.archive.known_environments = []
     assert world.poll("a").state == "refused"
 

@@ -96,9 +96,9 @@ def _set(store: Store, arguments: argparse.Namespace, rules: dict[str, object]) 
 
 def _delete(store: Store, repo: str, name: str) -> None:
     environment = _find(store, repo, name)[0]
-    if waiting := [each for each in lookup.live_tickets(store, repo) if _would_slip_through(environment, each)]:
+    if waiting := [each for each in lookup.live_tickets(store, repo) if _waits_at(environment, each)]:
         raise ConflictError(
-            f"deleting environment '{environment.name}' would let through {lookup.listing(waiting)}; "
+            f"environment '{environment.name}' is keeping back {lookup.listing(waiting)}; "
             "approve or cancel what waits there first, or change the rules with 'onelane environment set'"
         )
     store.delete_environment(repo, environment.name)
@@ -109,10 +109,9 @@ def _delete(store: Store, repo: str, name: str) -> None:
             say(f"group '{group}' is no longer gated")
 
 
-def _would_slip_through(environment: Environment, ticket: Ticket) -> bool:
-    """A command that named the environment is refused once it is gone. Any other waiter finds no gate."""
+def _waits_at(environment: Environment, ticket: Ticket) -> bool:
     is_named = (ticket.environment or "").casefold() == environment.name.casefold()
-    return ticket.state == WAITING and (ticket.environment_optional if is_named else environment.binds(ticket.group))
+    return ticket.state == WAITING and (is_named or environment.binds(ticket.group))
 
 
 def _named(environments: list[Environment], name: str) -> list[Environment]:

@@ -22,10 +22,15 @@ def _gates(draft: Draft, ticket: Ticket) -> list[Environment]:
     return [each for each in environments if each.name.casefold() == named or each.binds(ticket.group)]
 
 
-def _is_missing(draft: Draft, ticket: Ticket) -> bool:
-    if ticket.environment is None or ticket.environment_optional:
-        return False
-    return all(each.name.casefold() != ticket.environment.casefold() for each in draft.archive.environments())
+def _missing(draft: Draft, ticket: Ticket) -> str | None:
+    """Return an environment that is not there, though the ticket named it or waits for its approval."""
+    needed = ticket.awaiting if ticket.state == WAITING else []
+    if ticket.environment is not None and not ticket.environment_optional:
+        needed = [ticket.environment, *needed]
+    for name in needed:
+        if all(each.name.casefold() != name.casefold() for each in draft.archive.environments()):
+            return name
+    return None
 
 
 def _may_approve(gate: Environment, actor: str, ticket: Ticket) -> bool:
@@ -47,18 +52,18 @@ def _unapproved(gates: list[Environment], ticket: Ticket) -> list[Environment]:
 
 def require_environment(draft: Draft, ticket: Ticket) -> None:
     """A typing mistake must not skip a gate."""
-    if _is_missing(draft, ticket):
-        hint = suggestion(ticket.environment or "", [each.name for each in draft.archive.environments()])
+    if name := _missing(draft, ticket):
+        hint = suggestion(name, [each.name for each in draft.archive.environments()])
         raise NotFoundError(
-            f"repo '{ticket.repo}' has no environment '{ticket.environment}' in this store"
+            f"repo '{ticket.repo}' has no environment '{name}' in this store"
             + (hint or "; create it with 'onelane environment set'")
         )
 
 
 def objection(draft: Draft, ticket: Ticket) -> Ending | None:
     """Return why this ticket will never pass its gates."""
-    if _is_missing(draft, ticket):
-        return Ending(REFUSED, "gate", f"environment '{ticket.environment}' was deleted")
+    if name := _missing(draft, ticket):
+        return Ending(REFUSED, "gate", f"environment '{name}' was deleted")
     if not (gates := _gates(draft, ticket)):
         return None
     for gate in gates:
