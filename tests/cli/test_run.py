@@ -165,6 +165,7 @@ def test_the_result_file(tmp_path):
         (["--store", "redis://x"], "not redis://"),
         (["--store", "127.0.0.1:8471"], "looks like an address"),
         (["--store", "deploy@db.example:5432/onelane"], "looks like an address"),
+        (["--store", "db1"], "looks like an address"),
         (["--store", "onelane.example.com"], "looks like an address"),
         (["--store", "user=onelane dbname=shared"], "looks like an address"),
         (["--store", "$ONELANE_URL"], "nothing expanded"),

@@ -43,6 +43,8 @@ def _is_mistaken_for_a_file(location: str) -> bool:
     """Taken for a file, an address would be a private store, and so no lock at all."""
     if location.startswith(("/", "./", "../", "~")):
         return False
+    if re.fullmatch(r"[\w-]+", location):
+        return not os.path.exists(location)  # A host such as db1
     endings = "com|net|org|dev|app|cloud|internal|local|lan|corp|svc|(?!db)[a-z]{2}"
     host = rf"localhost|[0-9.]{{7,}}|[\w.-]+\.({endings})"
     with_port = r"([^/]*@)?[\w.-]+:[0-9]+"
