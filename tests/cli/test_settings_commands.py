@@ -69,14 +69,16 @@ def test_approving_again_says_that_the_ticket_has_ended(runs):
     assert "has ended cancelled" in onelane("approve", waiter.id).stderr
 
 
-def test_set_shows_what_is_stored_when_another_writer_came_between(monkeypatch, capsys):
-    put = SqliteStore.put_environment
+def test_set_keeps_what_another_writer_sets_in_between(monkeypatch, capsys):
+    swap, rivals = SqliteStore.swap_environment, [("--reviewer", "ann"), ("-g", "web")]
 
-    def put_and_be_overwritten(store, environment):
-        put(store, environment)
-        put(store, environment.replace(reviewers=["bob"]))
+    def after_a_rival(store, old, new):
+        if rivals:
+            onelane("environment", "set", "p", *rivals.pop())
+        return swap(store, old, new)
 
-    monkeypatch.setattr(SqliteStore, "put_environment", put_and_be_overwritten)
-    assert dispatch(["environment", "set", "p", "--reviewer", "ann"]) == 2
-    shown = capsys.readouterr()
-    assert ("bob" in shown.out, "ann" in shown.out, "set it again" in shown.err) == (True, False, True)
+    monkeypatch.setattr(SqliteStore, "swap_environment", after_a_rival)
+    assert dispatch(["environment", "set", "p", "--branch", "main", "-g", "deploy", "--json"]) == 0
+    [shown] = json.loads(capsys.readouterr().out)
+    assert (shown["reviewers"], shown["branches"], shown["groups"]) == (["ann"], ["main"], ["web", "deploy"])
+    assert json.loads(onelane("environment", "show", "--json").stdout) == [shown]

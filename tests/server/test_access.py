@@ -50,6 +50,7 @@ def api_calls(repo, ticket):
         ("GET", "/v1/whoami"): ("read", {}, None),
         ("GET", "/v1/environments"): ("read", {"repo": repo}, None),
         ("PUT", "/v1/environments"): ("operate", {}, {"repo": repo, "name": "new"}),
+        ("POST", "/v1/environments/swap"): ("operate", {}, {"old": None, "new": {"repo": repo, "name": "new"}}),
         ("DELETE", "/v1/environments"): ("operate", {"repo": repo, "name": "kept"}, None),
         ("POST", "/v1/prune"): ("operate", {}, {"repo": repo, "older_than": 0}),
         ("GET", "/metrics"): ("read", {}, None),

@@ -247,6 +247,28 @@ class TestUpkeep:
             store.delete_environment(REPO.upper(), "Prod")
         assert store.environments(REPO) == [staging]
 
+    def test_an_environment_is_swapped_only_for_the_one_that_was_read(self, store):
+        first = Environment(repo=REPO, name="Pröd", wait=5)
+        second, rival = first.replace(reviewers=["lead"]), first.replace(name="PRÖD", branches=["main"])
+        steps = [(first, second), (None, first), (None, rival), (first, second), (first, second), (first, rival)]
+        assert [store.swap_environment(*step) for step in steps] == [False, True, False, True, True, False]
+        with pytest.raises(InputError, match="match nothing"):
+            store.swap_environment(second, second.replace(branches=["refs/heads/main"]))
+        assert store.environments(REPO) == [second]
+
+    def test_racing_swaps_lose_no_rule(self, store, connect):
+        def add_reviewer(client, name):
+            while True:
+                old = next(iter(client.environments(REPO)), None)
+                new = Environment(repo=REPO, name="prod", reviewers=[*(old.reviewers if old else []), name])
+                if client.swap_environment(old, new):
+                    return
+
+        names = [f"reviewer-{number:02}" for number in range(24)]
+        with ThreadPoolExecutor(6) as threads:
+            [*threads.map(add_reviewer, [connect() for _ in range(6)] * 4, names)]
+        assert sorted(store.environments(REPO)[0].reviewers) == names
+
     @on_databases
     def test_tokens(self, store, connect):
         new, old = (

@@ -24,6 +24,7 @@ onelane environment show
 """
 _LISTS = ("reviewers", "branches", "tags", "groups")
 _RULES = (*_LISTS, "prevent_self_review", "wait", "approval_expiry")
+_ATTEMPTS = 100
 _REF_PREFIXES = {"branch": "refs/heads/", "tag": "refs/tags/"}
 
 
@@ -79,19 +80,25 @@ def _set(store: Store, arguments: argparse.Namespace, rules: dict[str, object]) 
         origin.resolve_repo(store, arguments.repo, group)  # A gate bound in the wrong repo would guard nothing.
         if not store.repos_with(group):
             say(f"group '{group}' has never been used; if that is a typing mistake, the real one is not gated")
-    before = next(iter(_named(store.environments(repo), arguments.name)), Environment(repo=repo, name=arguments.name))
-    if arguments.groups and "groups" not in arguments.clear:
-        rules = rules | {"groups": [*dict.fromkeys([*before.groups, *arguments.groups])]}
-    wanted = before.replace(**rules)
-    store.put_environment(wanted)
-    stored = _named(store.environments(repo), wanted.name)  # Nothing locks it between the read and the write.
-    _show(stored, as_json=arguments.json)
-    if stored != [wanted]:
-        raise ConflictError(f"somebody else changed environment '{wanted.name}' at the same time; set it again")
+    added = None if "groups" in arguments.clear else arguments.groups
+    wanted = _amend(store, Environment(repo=repo, name=arguments.name), rules, added)
+    _show([wanted], as_json=arguments.json)
     if not wanted.groups:
         say(f"'{wanted.name}' gates only the commands and jobs that name it; to gate a whole group, add --group GROUP")
     if wanted.prevent_self_review and len(wanted.reviewers) == 1:
         say(f"nobody can approve the tickets of {wanted.reviewers[0]}, the only reviewer")
+
+
+def _amend(store: Store, blank: Environment, rules: dict[str, object], added: list[str] | None) -> Environment:
+    """Change the named rules, and keep whatever else another writer sets at the same time."""
+    for _ in range(_ATTEMPTS):
+        before = next(iter(_named(store.environments(blank.repo), blank.name)), None)
+        wanted = (before or blank).replace(**rules)
+        if added:
+            wanted = wanted.replace(groups=[*dict.fromkeys([*(before or blank).groups, *added])])
+        if store.swap_environment(before, wanted):
+            return wanted
+    raise ConflictError(f"others keep changing environment '{blank.name}', so nothing was set; try again")
 
 
 def _delete(store: Store, repo: str, name: str) -> None:

@@ -166,6 +166,11 @@ class Access:
         self._require_repo(environment.repo)
         self._database.put_environment(environment)
 
+    def swap_environment(self, old: Environment | None, new: Environment) -> bool:
+        self.require_role(OPERATE, "changing an environment")
+        self._require_repo(new.repo)
+        return self._database.swap_environment(old, new)
+
     def delete_environment(self, repo: str, name: str) -> None:
         self.require_role(OPERATE, "deleting an environment")
         self._require_repo(repo)

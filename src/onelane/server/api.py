@@ -57,6 +57,20 @@ class Pruned(BaseModel):
     removed: int
 
 
+_EnvironmentRequest = request_model(Environment)
+
+
+class SwapRequest(BaseModel):
+    model_config = STRICT
+
+    old: _EnvironmentRequest | None = Field(description="As you read it, or null if there was none.")  # type: ignore[valid-type]
+    new: _EnvironmentRequest  # type: ignore[valid-type]
+
+
+class Swapped(BaseModel):
+    swapped: bool = Field(description="False if somebody has changed it: read it again.")
+
+
 def _list_of(model: Any) -> Any:
     return list[model]
 
@@ -159,8 +173,16 @@ def put_environment(access: Authorized, body: BaseModel) -> Response:
     return JSONResponse(environment.to_json())
 
 
-put_environment.__annotations__["body"] = request_model(Environment)
+put_environment.__annotations__["body"] = _EnvironmentRequest
 router.put("/environments", tags=["Settings"], response_model=reply_model(Environment))(put_environment)
+
+
+@router.post("/environments/swap", tags=["Settings"])
+def swap_environment(access: Authorized, body: SwapRequest) -> Swapped:
+    """Create or replace an environment, unless somebody has changed it. The least role is `operate`."""
+    given = body.model_dump(exclude_unset=True)
+    old = None if given["old"] is None else Environment.from_json(given["old"])
+    return Swapped(swapped=access.swap_environment(old, Environment.from_json(given["new"])))
 
 
 @router.delete("/environments", tags=["Settings"])

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from onelane.errors import NotFoundError
 from onelane.groups.commands import Expire
 from onelane.groups.group import Group
+from onelane.groups.limits import validate
 from onelane.groups.machine import has_lapsed
 from onelane.groups.record import Record
 
@@ -157,6 +158,10 @@ class Store(ABC):
         """Validate an environment, and create or replace it. Its name has no regard to case."""
 
     @abstractmethod
+    def swap_environment(self, old: Environment | None, new: Environment) -> bool:
+        """As `put_environment`, unless somebody has changed it from `old`. Say whether it is now `new`."""
+
+    @abstractmethod
     def delete_environment(self, repo: str, name: str) -> None:
         """Remove an environment, if it exists."""
 
@@ -200,6 +205,18 @@ class Database(Store):
 
     def _needs_clearing(self, group: Group, now: float) -> bool:
         return has_lapsed(group, now)
+
+    def swap_environment(self, old: Environment | None, new: Environment) -> bool:
+        validate(new)
+        named = (each for each in self.environments(new.repo) if each.name.casefold() == new.name.casefold())
+        stored = next(named, None)
+        if stored != old:
+            return stored == new  # The call is being repeated.
+        return self._replace_environment(stored.dumps() if stored else None, new)
+
+    @abstractmethod
+    def _replace_environment(self, old_body: str | None, new: Environment) -> bool:
+        """Write an environment if its row still has this text, or with None if it has no row. Say whether it did."""
 
     @abstractmethod
     def listener(self, on_wake: Callable[[str], None]) -> Listener:

@@ -62,6 +62,11 @@ class HttpStore(Store):
         validate(environment)
         self._call("PUT", "environments", environment.dumps())
 
+    def swap_environment(self, old: Environment | None, new: Environment) -> bool:
+        validate(new)
+        body = json.dumps({"old": old and old.to_json(), "new": new.to_json()})
+        return bool(self._call("POST", "environments/swap", body)["swapped"])
+
     def delete_environment(self, repo: str, name: str) -> None:
         self._call("DELETE", "environments", repo=repo, name=name)
 

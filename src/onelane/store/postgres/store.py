@@ -145,6 +145,14 @@ class PostgresStore(Database):
             (row_id(*key), *key, environment.dumps()),
         )
 
+    def _replace_environment(self, old_body: str | None, new: Environment) -> bool:
+        key = new.repo.casefold(), new.name.casefold()
+        if old_body is None:
+            statement = "INSERT INTO onelane.environments VALUES {} ON CONFLICT DO NOTHING RETURNING 1"
+            return bool(self._change(statement, (row_id(*key), *key, new.dumps())))
+        statement = "UPDATE onelane.environments SET body = {} WHERE id = {} AND body = {} RETURNING 1"
+        return bool(self._change(statement, new.dumps(), row_id(*key), old_body))
+
     def delete_environment(self, repo: str, name: str) -> None:
         self._change("DELETE FROM onelane.environments WHERE id = {}", row_id(repo, name))
 

@@ -194,6 +194,13 @@ class SqliteStore(Database):
         key = environment.repo.casefold(), environment.name.casefold()
         self._change("INSERT OR REPLACE INTO environments VALUES (?, ?, ?)", *key, environment.dumps())
 
+    def _replace_environment(self, old_body: str | None, new: Environment) -> bool:
+        values = new.dumps(), new.repo.casefold(), new.name.casefold()
+        if old_body is None:
+            return bool(self._change("INSERT OR IGNORE INTO environments (body, repo, name) VALUES (?, ?, ?)", *values))
+        statement = "UPDATE environments SET body = ? WHERE repo = ? AND name = ? AND body = ?"
+        return bool(self._change(statement, *values, old_body))
+
     def delete_environment(self, repo: str, name: str) -> None:
         self._change("DELETE FROM environments WHERE repo = ? AND name = ?", repo.casefold(), name.casefold())
 
