@@ -132,6 +132,22 @@ def test_a_script_does_not_end_a_freeze_by_its_own_account():
     assert run("--no-wait") == (0, "ran")
 
 
+def test_a_reason_or_an_empty_name_does_not_reach_anothers_hold():
+    with open_store(store_location()) as store:
+        store.apply(Hold(repo="local/default", group="deploy", actor="on-call", reason="upgrade", create=True))
+    assert "stays on hold" in onelane("resume", "deploy", "--reason", "upgrade").stderr
+    assert "also held by on-call" in onelane("hold", "deploy", "--reason", "upgrade").stderr
+    assert "--by is empty" in onelane("resume", "deploy", "--by", "").stderr
+    assert onelane("status", "deploy").stdout.count("upgrade") >= 2
+
+
+def test_the_advice_after_a_failure_lifts_its_hold_and_not_a_freeze():
+    onelane("hold", "deploy", "--reason", "incident", "--create")
+    advice = onelane("run", "-g", "deploy", "--override", "--hold-on-failure", "false").stderr
+    resumed = onelane(*shlex.split(advice.partition("lift it with: onelane")[2]))
+    assert "stays on hold: incident" in resumed.stderr
+
+
 def test_a_mark_can_be_carried_to_a_new_store():
     assert onelane("mark", "deploy", "--set", 5, "--create").returncode == 0
     assert (run("--generation", 4)[0], run("--generation", 5)[0]) == (112, 0)

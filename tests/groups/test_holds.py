@@ -41,15 +41,14 @@ def test_repeating_ones_own_reason_sets_its_time_anew():
 
 def test_each_resume_lifts_one_hold_and_never_guesses_among_one_accounts():
     world = frozen(("on-call", "incident", None), ("dba", "upgrade", None), ("dba", "backup", 60))
-    for unclear in ({"by": "dba"}, {}):
-        with pytest.raises(ConflictError, match="2 holds by dba; say which to lift, with --reason 'upgrade' or 'back"):
-            world.do(Resume, actor="dba", **unclear)
+    with pytest.raises(ConflictError, match="2 holds by dba; say which to lift, with --reason 'upgrade' or 'backup'"):
+        world.do(Resume, actor="dba", by="dba")
     for _ in range(2):
         world.do(Resume, actor="dba", by="dba", reason="upgrade")
     assert reasons(world) == ["incident", "backup"]
     world.do(Resume, actor="dba", by="dba")
     assert (world.poll("a").state, reasons(world)) == ("pending", ["incident"])
-    world.do(Resume, actor="dba")
+    world.do(Resume, actor="dba", by="on-call")
     assert world.poll("a").state == "running"
 
 

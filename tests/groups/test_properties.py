@@ -212,7 +212,7 @@ class Histories(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([None, 20]))
     def hold_or_resume(self, seconds):
         if self.world.group.hold:
-            self.apply(commands.Resume(**ADDRESS, actor="ops"))
+            self.apply(commands.Resume(**ADDRESS, actor="ops", by=self.world.group.hold.by))
         else:
             self.apply(commands.Hold(**ADDRESS, actor="ops", reason="why", seconds=seconds, create=True))
 

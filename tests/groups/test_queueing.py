@@ -161,12 +161,12 @@ def test_a_hold_lets_only_urgent_work_start_and_stops_nobody(world):
     world.join("a")
     world.do(Hold, actor="ops", reason="incident")
     world.join("b", cancel_in_progress=True)
-    assert "onelane resume deploy --repo acme/shop" in world.outcome.reply().obstacle.text
+    assert "onelane resume deploy --repo acme/shop --by ops --reason=incident" in world.outcome.reply().obstacle.text
     assert world["a"].state == "running"
     world.finish("a")
     assert world.poll("b").state == "pending"
     assert world.run("c", override=True).state == "succeeded"
-    world.do(Resume, actor="ops")
+    world.do(Resume, actor="ops", by="ops")
     assert world.outcome.wake == ["b"]
     assert world.poll("b").state == "running"
 
@@ -232,7 +232,7 @@ def test_a_failures_hold_outlasts_a_persons(world, fails_first, seconds):
     for _ in range(2):
         world.do(Resume, actor="ops", by="ops")
     assert (world.join("b").state, world.group.hold.by) == ("pending", "a")
-    world.do(Resume, actor="ops")
+    world.do(Resume, actor="ops", by="a")
     assert world.poll("b").state == "running"
 
 

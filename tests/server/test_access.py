@@ -36,7 +36,7 @@ def api_calls(repo, ticket):
         "resolve": ("operate", about | {"outcome": "failed"}),
         "review": ("operate", about | {"approved": True}),
         "hold": ("operate", where | {"reason": "freeze"}),
-        "resume": ("operate", where),
+        "resume": ("operate", where | {"by": "operator"}),
         "set-mark": ("operate", where | {"generation": 9}),
     }
     github = "/repos/{owner}/{repo}/actions"

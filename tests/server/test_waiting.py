@@ -68,7 +68,7 @@ def hold(store, where):
 
 def resumption(store, where):
     store.apply(Hold(**where, actor="", reason="freeze", create=True))
-    return join(store, where), Resume(**where, actor="")
+    return join(store, where), Resume(**where, actor="", by=store.own_actor())
 
 
 def approval(store, where):

@@ -115,7 +115,7 @@ class TestCommands:
         twice(about(commands.Abandon, first, actor="operator"))
         assert twice(about(commands.Resolve, first, actor="operator", outcome="succeeded")).resolution == "succeeded"
         twice(commands.Hold(**HERE, reason="freeze"))
-        twice(commands.Resume(**HERE))
+        twice(commands.Resume(**HERE, by="operator"))
         assert twice(about(commands.Poll, gated)).started
         assert twice(about(commands.Finish, gated, state="failed", exit_code=3)).exit_code == 3
         assert twice(request(id=gated.id, environment="prod")).state == "failed"

@@ -25,7 +25,7 @@ def main(arguments: argparse.Namespace) -> int:
     with options.open_store(arguments) as store:
         command = Hold(
             **tickets.group_address(store, arguments),
-            actor=settings.os_user(),
+            actor=store.own_actor() or settings.os_user(),
             reason=arguments.reason,
             seconds=arguments.seconds,
             create=arguments.create,
@@ -33,6 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
         store.apply(command)
         holds = [hold for group in store.snapshot(command.repo, command.group).groups for hold in group.holds]
     period = "until 'onelane resume'" if command.seconds is None else f"for the next {format_duration(command.seconds)}"
-    others = "".join(f"; also held by {hold.by}: {hold.reason}" for hold in holds if hold.reason != command.reason)
+    own = command.actor, command.reason
+    others = "".join(f"; also held by {hold.by}: {hold.reason}" for hold in holds if (hold.by, hold.reason) != own)
     say(f"group '{command.group}' in {command.repo} is on hold {period}{others}")
     return 0

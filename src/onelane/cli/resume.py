@@ -1,13 +1,14 @@
 """Lift one of a group's holds. With the last one gone, its waiters start again."""
 
 import argparse
-import shlex
 
 from onelane import settings
 from onelane.cli import options, tickets
+from onelane.errors import InputError
 from onelane.groups import holds
 from onelane.groups.commands import Resume
 from onelane.groups.group import Group
+from onelane.groups.obstacle import how_to_lift
 from onelane.text import say
 
 EXAMPLE = """
@@ -18,16 +19,18 @@ onelane resume deploy --reason "nightly backup"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     tickets.add_group(parser)
-    parser.add_argument("--reason", metavar="TEXT", help="lift only a hold with this reason, as a script should")
+    parser.add_argument("--reason", metavar="TEXT", help="lift only your own hold with this reason, as a script should")
     parser.add_argument("--by", metavar="NAME", help="lift only a hold that this person or ticket placed")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if "" in (arguments.by, arguments.reason):
+        raise InputError(f"{'--by' if arguments.by == '' else '--reason'} is empty")
     with options.open_existing_store(arguments) as store:
         address = tickets.group_address(store, arguments)
         group = next(iter(store.snapshot(address["repo"], address["group"]).groups), Group(**address))
         actor = store.own_actor() or settings.os_user()
-        owner = arguments.by or _owner_meant(group, actor, arguments.reason)
+        owner = arguments.by or (actor if arguments.reason else _owner_meant(group, actor))
         lifted = holds.pick(group, owner, arguments.reason)
         # Named in full, so that a hold that is placed in the meantime stays.
         store.apply(Resume(**address, actor=actor, by=owner, reason=lifted.reason if lifted else ""))
@@ -35,18 +38,15 @@ def main(arguments: argparse.Namespace) -> int:
     if staying := next((hold for hold in group.holds if hold is not lifted), None):
         missing = "no hold now" if arguments.reason is None else "no hold with that reason"
         done = f"one hold is lifted ({lifted.reason})" if lifted else f"{owner} has {missing}"
-        which = ["--by", staying.by, f"--reason={staying.reason}"]
-        command = shlex.join(["onelane", "resume", address["group"], "--repo", address["repo"], *which])
-        say(f"{done}, but {name} stays on hold: {staying.reason}; lift that with: {command}")
+        say(f"{done}, but {name} stays on hold: {staying.reason}; lift that with: {how_to_lift(group, staying)}")
     else:
         say(f"{name} is no longer on hold ({lifted.reason})" if lifted else f"{name} was not on hold")
     return 0
 
 
-def _owner_meant(group: Group, actor: str, reason: str | None) -> str:
+def _owner_meant(group: Group, actor: str) -> str:
     """Somebody who ends their own freeze may not know of another's, nor that theirs has run out."""
-    fitting = [hold for hold in group.holds if reason in (None, hold.reason)]
-    if not fitting or any(hold.by == actor for hold in fitting):
+    if group.hold is None or any(hold.by == actor for hold in group.holds):
         return actor
-    has_held_since = any(each.state == "held" and each.by == actor and each.at >= fitting[0].at for each in group.log)
-    return actor if has_held_since else fitting[0].by
+    has_held_since = any(each.state == "held" and each.by == actor and each.at >= group.hold.at for each in group.log)
+    return actor if has_held_since else group.hold.by

@@ -70,7 +70,8 @@ def consequences(ticket: Ticket, *, work_began: bool) -> list[str]:
     if ticket.request_id and work_began and was_interrupted:
         lines.append(unsettled(ticket))
     if ticket.hold_on_failure and not ticket.verify_only and ticket.state not in (SUCCEEDED, DUPLICATE):
-        lines.append(f"group '{ticket.group}' is now on hold; lift it with: {command_for(ticket, 'resume')}")
+        resume = command_for(ticket, "resume", "--by", ticket.id)
+        lines.append(f"group '{ticket.group}' is now on hold; lift it with: {resume}")
     return lines
 
 

@@ -79,10 +79,10 @@ class Hold(Addressed):
 
 
 class Resume(Addressed):
-    """Lift the first hold, or the one that `by` and `reason` pick out. With both, a repeated call lifts no more."""
+    """Lift the hold that `by` placed. If that person has several, `reason` must say which."""
 
     actor: str
-    by: str | None = None
+    by: str
     reason: str | None = None
 
 

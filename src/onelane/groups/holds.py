@@ -16,13 +16,13 @@ def place(draft: Draft, new: Freeze, reason: str) -> None:
     _keep(draft, [new, *kept], "held", reason, new.by)
 
 
-def pick(group: Group, owner: str | None, reason: str | None) -> Freeze | None:
-    """Return the first hold that fits. People share accounts, so among one owner's holds only a reason can choose."""
-    fitting = [hold for hold in group.holds if owner in (None, hold.by) and reason in (None, hold.reason)]
-    if len(reasons := [repr(hold.reason) for hold in fitting if hold.by == fitting[0].by]) > 1:
+def pick(group: Group, owner: str, reason: str | None) -> Freeze | None:
+    """Return an owner's hold. People share accounts, so among several only a reason can choose."""
+    fitting = [hold for hold in group.holds if hold.by == owner and reason in (None, hold.reason)]
+    if len(fitting) > 1:
         raise ConflictError(
-            f"group '{group.group}' has {len(reasons)} holds by {fitting[0].by}; "
-            f"say which to lift, with --reason {' or '.join(reasons)}"
+            f"group '{group.group}' has {len(fitting)} holds by {owner}; "
+            f"say which to lift, with --reason {' or '.join(repr(hold.reason) for hold in fitting)}"
         )
     return fitting[0] if fitting else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from onelane.durations import format_duration
 from onelane.groups.group import Freeze, Group, has_room
 from onelane.groups.record import Record
-from onelane.groups.ticket import STOPPING, WAITING, Ticket
+from onelane.groups.ticket import STOPPING, WAITING, Addressed, Ticket
 
 _NAMED_MAX = 3
 
@@ -63,7 +63,7 @@ def _ahead_of(group: Group, ticket: Ticket) -> list[Ticket]:
 def describe(ticket: Ticket, hold: Freeze | None, holders: list[Ticket], first: Ticket | None, now: float) -> str:
     """Say what keeps a ticket in the queue, and what a person can do about it."""
     if hold:
-        return f"{describe_hold(hold, now)}; lift it with: {command_for(ticket, 'resume')}, or pass it with --override"
+        return f"{describe_hold(hold, now)}; lift it with: {how_to_lift(ticket, hold)}, or pass it with --override"
     if first and has_room(first, holders):
         return (
             f"it is the turn of {introduce(first)}; if that is suspended, resume it or run: onelane cancel {first.id}"
@@ -116,7 +116,13 @@ def _describe_holder(holder: Ticket, now: float) -> str:
     return f"{text}, now stopping" if holder.state == STOPPING else text
 
 
-def command_for(ticket: Ticket, name: str, *options: str) -> str:
+def how_to_lift(address: Addressed, hold: Freeze) -> str:
+    """Return a command line that lifts this hold, and no other, however much later it is pasted."""
+    reason = [] if hold.after_failure else [f"--reason={hold.reason}"]
+    return command_for(address, "resume", "--by", hold.by, *reason)
+
+
+def command_for(ticket: Addressed, name: str, *options: str) -> str:
     """Return a command line about a ticket's group, to be pasted."""
     import shlex
 
