@@ -91,8 +91,9 @@ def test_a_missing_environment_is_an_error_unless_optional(world):
     "asked", [{}, {"environment": "production"}, {"environment": "Production", "environment_optional": True}]
 )
 @pytest.mark.parametrize("level", ["command", "job"])
-def test_deleting_an_environment_opens_no_gate(world, asked, level):
-    world.protect(reviewers=["lead"], groups=[] if asked else ["deploy"])
+@pytest.mark.parametrize("rules", [{"reviewers": ["lead"]}, {"wait": 3600}])
+def test_deleting_an_environment_opens_no_gate(world, asked, level, rules):
+    world.protect(**rules, groups=[] if asked else ["deploy"])
     world.join("a", level=level, **asked)
     world.archive.known_environments = []
     assert world.poll("a").state == "refused"

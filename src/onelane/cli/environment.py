@@ -106,7 +106,7 @@ def _delete(store: Store, repo: str, name: str) -> None:
     if waiting := [each for each in lookup.live_tickets(store, repo) if _waits_at(environment, each)]:
         raise ConflictError(
             f"environment '{environment.name}' is keeping back {lookup.listing(waiting)}; "
-            "approve or cancel what waits there first, or change the rules with 'onelane environment set'"
+            "approve or cancel what waits there first, or open the gate with 'onelane environment set' and let it pass"
         )
     store.delete_environment(repo, environment.name)
     say(f"environment '{environment.name}' in {repo} is deleted")
@@ -117,8 +117,8 @@ def _delete(store: Store, repo: str, name: str) -> None:
 
 
 def _waits_at(environment: Environment, ticket: Ticket) -> bool:
-    is_named = (ticket.environment or "").casefold() == environment.name.casefold()
-    return ticket.state == WAITING and (is_named or environment.binds(ticket.group))
+    names = map(str.casefold, (ticket.environment or "", *ticket.gates))
+    return ticket.state == WAITING and (environment.name.casefold() in names or environment.binds(ticket.group))
 
 
 def _named(environments: list[Environment], name: str) -> list[Environment]:

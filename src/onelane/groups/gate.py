@@ -23,8 +23,8 @@ def _gates(draft: Draft, ticket: Ticket) -> list[Environment]:
 
 
 def _missing(draft: Draft, ticket: Ticket) -> str | None:
-    """Return an environment that is not there, though the ticket named it or waits for its approval."""
-    needed = ticket.awaiting if ticket.state == WAITING else []
+    """Return an environment that is not there, though the ticket named it or waits at it."""
+    needed = ticket.gates if ticket.state == WAITING else []
     if ticket.environment is not None and not ticket.environment_optional:
         needed = [ticket.environment, *needed]
     for name in needed:
@@ -96,6 +96,7 @@ def detained(draft: Draft, ticket: Ticket) -> Ticket | None:
         reason=f"waits for {', and '.join(needs)}",
         gated_at=since,
         gate_due_at=since + min([*(gate.approval_expiry for gate in unapproved), *(gate.wait for gate in timed)]),
+        gates=[*dict.fromkeys(gate.name for gate in (*unapproved, *timed))],
         awaiting=[gate.name for gate in unapproved],
     )
 
