@@ -26,14 +26,22 @@ def store_location(given: str | None = None, *, as_server: bool = False) -> str:
     return os.path.join(state, "onelane", "store.db")
 
 
+def is_clearly_a_file(location: str) -> bool:
+    """Taken for a file, a host's name would be a private store, and so no lock at all."""
+    if os.path.isabs(location) or location.startswith(("./", "../", "~")):
+        return True
+    return location.endswith((".db", ".sqlite", ".sqlite3")) and not any(mark in location for mark in ":@=")
+
+
 def configured_repo(given: str | None = None) -> str | None:
     repo = _setting("repo", given)
-    return repo and _unless_an_address(repo)
+    return repo and checked_repo(repo)
 
 
 @functools.lru_cache(64)
-def _unless_an_address(repo: str) -> str:
-    # Each spelling would be a namespace of its own. A folder's name may end in .git, but one on GitHub does not.
+def checked_repo(repo: str) -> str:
+    """Refuse a git address for a repo: each spelling would be a namespace of its own."""
+    # A folder's name may end in .git, but one on GitHub does not.
     if not repo.startswith("local/") and re.search(r":|/$|\.git$|^[^/]+\.[^/]+/.*/", repo):
         meant = "/".join(repo.replace(":", "/").rstrip("/").removesuffix(".git").split("/")[-2:])
         raise InputError(f"a repo is OWNER/NAME, not an address; did you mean {meant.rpartition('@')[2]}?")
@@ -90,6 +98,8 @@ def _read(path: str) -> dict[str, str]:
     if "://" not in settings.get("store", "://"):
         if "$" in settings["store"]:
             raise InputError(f"{path}: variables are not expanded in store; write the path, which may begin with ~")
+        if not is_clearly_a_file(settings["store"]):
+            raise InputError(f"{path}: begin store with postgresql:// or http(s)://, or a file with ./")
         # The same file for every caller, wherever its working directory is.
         settings["store"] = os.path.join(os.path.dirname(path), os.path.expanduser(settings["store"]))
     return settings

@@ -130,6 +130,8 @@ def test_a_configuration_file_as_windows_saves_it(tmp_path, monkeypatch):
     config.write_bytes(b'\xef\xbb\xbfstore = "kept.db"\r\nrepo = "acme/shop"\r\n')
     run("--", "true")
     assert tickets("--store", tmp_path / "onelane/kept.db")[0]["repo"] == "acme/shop"
+    config.write_text('store = "db1:5432"')
+    assert "config.toml: begin store with postgresql://" in run("--", "true").stderr
     config.write_text('stor = "x"')
     assert "did you mean 'store'" in run("--", "true").stderr
 
@@ -165,7 +167,7 @@ def test_the_result_file(tmp_path):
         (["--store", "redis://x"], "not redis://"),
         (["--store", "127.0.0.1:8471"], "looks like an address"),
         (["--store", "deploy@db.example:5432/onelane"], "looks like an address"),
-        (["--store", "db1"], "looks like an address"),
+        *((["--store", host], "looks like an address") for host in ("db1", "db1/onelane", "me@db1", "db1.prod")),
         (["--store", "onelane.example.com"], "looks like an address"),
         (["--store", "user=onelane dbname=shared"], "looks like an address"),
         (["--store", "$ONELANE_URL"], "nothing expanded"),

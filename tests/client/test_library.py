@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -193,6 +194,15 @@ with onelane.group("deploy"):
 def test_bad_options(options):
     with pytest.raises(onelane.OnelaneError), onelane.group("deploy", **options):
         pytest.fail("the block ran")
+
+
+def test_a_path_is_a_file_whatever_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with onelane.group("deploy", store=Path("./db1")):
+        assert (tmp_path / "db1").exists()
+    for address in ("db1", Path("postgresql://db1/onelane")):
+        with pytest.raises(onelane.OnelaneError, match="like an address"), onelane.group("deploy", store=address):
+            pass
 
 
 def test_options_that_only_equal_earlier_ones_are_judged_afresh():

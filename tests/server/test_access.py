@@ -100,6 +100,14 @@ def test_every_api_route_refuses_every_wrong_credential(server, repo, where):
     assert stored(server, repo) == before
 
 
+def test_a_git_address_is_no_namespace(server):
+    calls = api_calls("acme/shop.git", "none")
+    for method, route in calls:
+        if route.endswith(("/join", "/hold", "/swap")) or method == "PUT":
+            answer = server.request(method, route, server.token(), calls[method, route][2])
+            assert "did you mean acme/shop?" in answer.body["message"]
+
+
 def sign_in(server, secret):
     """Return a session's headers and its forms' key."""
     answer = server.request("POST", "/login", body=urlencode({"token": secret}))

@@ -12,6 +12,7 @@ from onelane.groups.limits import validate
 from onelane.groups.machine import Reply
 from onelane.groups.ticket import Ticket
 from onelane.server.tokens import OPERATE, ROLES, RUN
+from onelane.settings import checked_repo
 from onelane.store.base import Database, HistoryQuery, Snapshot
 
 # In the words of the person who asked, who has typed no command's own name.
@@ -93,7 +94,7 @@ class Access:
         deed = f"{_DEEDS[type(command)]} group '{command.group}'"
         self.require_role(least_role(type(command)), deed)
         validate(command)
-        self._require_repo(command.repo)
+        self._require_repo(checked_repo(command.repo))
         if isinstance(command, commands.Join):
             command = self._vouch_for(command)
         elif isinstance(command, commands.FROM_OWN_CLIENT):
@@ -163,12 +164,12 @@ class Access:
 
     def put_environment(self, environment: Environment) -> None:
         self.require_role(OPERATE, "changing an environment")
-        self._require_repo(environment.repo)
+        self._require_repo(checked_repo(environment.repo))
         self._database.put_environment(environment)
 
     def swap_environment(self, old: Environment | None, new: Environment) -> bool:
         self.require_role(OPERATE, "changing an environment")
-        self._require_repo(new.repo)
+        self._require_repo(checked_repo(new.repo))
         return self._database.swap_environment(old, new)
 
     def delete_environment(self, repo: str, name: str) -> None:

@@ -2,9 +2,11 @@
 
 import http.client
 import json
+import re
 import threading
 import time
 import urllib.request
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +15,7 @@ import jwt
 from onelane.errors import ForbiddenError, InputError, StoreUnavailableError
 from onelane.server.access import Caller, UnauthenticatedError
 from onelane.server.tokens import RUN
+from onelane.settings import checked_repo
 from onelane.store.http.address import Address, is_loopback
 
 _ALGORITHM = "RS256"
@@ -20,6 +23,8 @@ _CLOCK_LEEWAY = 5
 _KEYS_FRESH = 3600  # then a key that the issuer has withdrawn stops working
 _KEYS_REFETCH = 5  # a stream of made-up key ids must not become a stream of requests to the issuer
 _IDENTITY = ("repository", "repository_owner", "actor", "ref", "sha", "run_id", "run_attempt")
+_OWNER = r"[\w-]+"
+_REPOSITORY = rf"{_OWNER}/[\w.-]+(?<!\.git)"
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,14 @@ class Trust:
 
     def __post_init__(self) -> None:
         _require_private(self.issuer, "the OIDC issuer")
+        # A name that no job can match would leave its jobs with a lock of their own, or shut them out.
+        _require_form(self.owners, _OWNER, "one owner's name; repeat --oidc-owner for each")
+        _require_form(self.namespaces, _REPOSITORY, "one whole OWNER/NAME; put commas between several")
+        _require_form(map(checked_repo, self.namespaces.values()), r"[^\s,*]+", "one whole name for a namespace")
+        workflow = rf"{_REPOSITORY}/\.github/workflows/[^/*]+@refs/[^\s*]+"
+        _require_form(self.urgent_workflows, workflow, "OWNER/NAME/.github/workflows/FILE@refs/heads/BRANCH")
         for name in (*self.namespaces, *self.urgent_workflows):
-            if "/" not in name or not self.lists(name.partition("/")[0]):
+            if not self.lists(name.partition("/")[0]):
                 raise InputError(f"'{name}' does not start with OWNER/ for an owner given with --oidc-owner")
 
     def lists(self, owner: str) -> bool:
@@ -129,6 +140,12 @@ def _fetch(url: str) -> Any:
     _require_private(url, "the address of the issuer's keys")
     with urllib.request.urlopen(url, timeout=3) as response:
         return json.load(response)
+
+
+def _require_form(names: Iterable[str], pattern: str, form: str) -> None:
+    for name in names:
+        if not re.fullmatch(pattern, name):
+            raise InputError(f"'{name}' is not {form}")
 
 
 def _require_private(url: str, what: str) -> None:

@@ -7,6 +7,7 @@ import time
 from onelane.errors import InputError, NotFoundError
 from onelane.groups.limits import LIST_MAX, check_name
 from onelane.groups.ticket import new_ticket_id
+from onelane.settings import checked_repo
 from onelane.store.base import Database, Token
 
 READ, RUN, OPERATE = ROLES = ("read", "run", "operate")  # each may do all that those before it may
@@ -36,10 +37,11 @@ def create(
         check_name(what, name)
         if not name.isprintable() or name != name.strip():
             raise InputError(f"the {what} {name!r} has a control character, or a space at one end")
-    if any("*" in repo and repo != EVERY_REPO for repo in repos):
-        raise InputError("a token's repo is a whole name, or '*' for every repo")
-    if any("," in repo for repo in repos):
-        raise InputError("a repo's name has no comma; repeat --repo for each")
+    for repo in map(checked_repo, repos):
+        if "*" in repo and repo != EVERY_REPO:
+            raise InputError("a token's repo is a whole name, or '*' for every repo")
+        if "," in repo:
+            raise InputError("a repo's name has no comma; repeat --repo for each")
     if not 1 <= len(repos) <= LIST_MAX:
         raise InputError(f"a token has 1 to {LIST_MAX} repos")
     secret, now = PREFIX + secrets.token_hex(32), time.time()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 
 from onelane.errors import InputError, MissingExtraError, StoreError
+from onelane.settings import is_clearly_a_file
 from onelane.store.base import Store
 
 
@@ -26,27 +26,14 @@ def open_store(location: str) -> Store:
         return PostgresStore(location)
     if separator:
         raise InputError(f"a store is a file path, postgresql://... or http(s)://..., not {scheme}://...")
-    if _is_mistaken_for_a_file(location):
+    if "$" in location and not os.path.exists(location):
+        raise InputError(f"the store {location} has a variable that nothing expanded; give its value")
+    if not is_clearly_a_file(location):
         raise InputError(
             "the store looks like an address; begin it with postgresql:// or http(s)://, or a file with ./"
         )
-    if "$" in location and not os.path.exists(location):
-        raise InputError(f"the store {location} has a variable that nothing expanded; give its value")
     if sys.platform == "win32":
         raise StoreError("a file store needs Linux or macOS; on Windows, use WSL")
     from onelane.store.sqlite.store import SqliteStore
 
     return SqliteStore(location)
-
-
-def _is_mistaken_for_a_file(location: str) -> bool:
-    """Taken for a file, an address would be a private store, and so no lock at all."""
-    if location.startswith(("/", "./", "../", "~")):
-        return False
-    if re.fullmatch(r"[\w-]+", location):
-        return not os.path.exists(location)  # A host such as db1
-    endings = "com|net|org|dev|app|cloud|internal|local|lan|corp|svc|(?!db)[a-z]{2}"
-    host = rf"localhost|[0-9.]{{7,}}|[\w.-]+\.({endings})"
-    with_port = r"([^/]*@)?[\w.-]+:[0-9]+"
-    keywords = r"(.* )?(host|dbname|service) ?=.*"
-    return bool(re.fullmatch(rf"(https?|postgres|postgresql):.*|({with_port}|{host})(/.*)?|{keywords}", location))
