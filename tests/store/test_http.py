@@ -87,6 +87,15 @@ def test_a_stranger_is_neither_followed_nor_believed(proxy, answer):
     assert len(proxy.paths) == 1
 
 
+@pytest.mark.parametrize("answer", [(404, "page not found"), (200, "<html>")])
+def test_a_stranger_at_an_address_that_has_worked_is_an_outage(proxy, answer):
+    proxy.answers, store = [(200, "[]"), answer], HttpStore(proxy.url, SECRET)
+    store.environments()
+    proxy.signs = False
+    with pytest.raises(StoreUnavailableError):
+        store.ticket("abc")
+
+
 def test_a_wrong_path_is_not_taken_for_a_missing_ticket(server):
     with pytest.raises(StoreError, match="no such endpoint"):
         HttpStore(f"{server.url}/wrong", server.token()).ticket("abc")

@@ -74,7 +74,8 @@ class Transport:
 
     def _stranger(self, status: int) -> OnelaneError:
         """Explain an answer that did not come from onelane: most likely from a proxy."""
-        if status >= 500 or status in (408, 429):
+        # At an address that has worked, it is an outage: some proxies answer 404 while their server restarts.
+        if status >= 500 or status in (408, 429) or self._has_answered:
             return StoreUnavailableError(f"the server {self.location} is unavailable (HTTP {status})")
         return StoreError(f"{self.location} does not answer as a onelane server (HTTP {status}); check the address")
 
@@ -94,8 +95,9 @@ class Transport:
             connection.request(method, target, body and body.encode(), headers)
             response = connection.getresponse()
             content = response.read()
-            is_reusable = self._has_answered = True
-            return response.status, content if response.getheader(SIGNATURE) else b""
+            is_reusable, is_ours = True, bool(response.getheader(SIGNATURE))
+            self._has_answered |= is_ours
+            return response.status, content if is_ours else b""
         except ssl.SSLCertVerificationError as error:
             cause, advice = error.verify_message.rstrip("."), _certificate_advice(error.verify_code)
             raise StoreError(f"{self.location} cannot be trusted ({cause}); {advice}") from error
