@@ -128,6 +128,18 @@ def test_being_superseded_before_the_start_is_a_success(step, server, where):
     assert ends == [(0, "stale", "false"), (0, "cancelled", "false"), (111, "cancelled", "false")]
 
 
+def test_a_waiter_may_have_another_commit_checked_out_than_its_runs(step, server, where, tmp_path):
+    identity = "-c user.name=test -c user.email=test@example.com"
+    subprocess.run(
+        f"git init -q && git {identity} commit -q --allow-empty -m tag", shell=True, cwd=tmp_path, check=True
+    )
+    holder = server.database.apply(Join(id=new_ticket_id(), **where, generation=0, generation_kind="git")).ticket
+    process = step("true", generation="git")
+    until(lambda: len(tickets(server, where)) == 2)
+    server.database.apply(Finish(**where, ticket=holder.id, state="succeeded"))
+    assert (process.wait(), process.outputs()["state"]) == (0, "succeeded")
+
+
 def test_being_stopped_half_way_is_a_failure(step, server, where):
     process = step("echo ready; sleep 600")
     assert process.stdout.readline() == "ready\n"

@@ -26,15 +26,18 @@ def checked_out_commit() -> dict[str, Any]:
         return {}  # It is only for the record, and no reason to keep a command from running.
 
 
-def harmful_move(ticket: Ticket) -> tuple[str, str] | None:
-    """Return a cause and a reason if the checkout has left the commit that a generation or an approval is for."""
-    if not (ticket.commit and (ticket.generation_kind == "git" or ticket.awaiting or ticket.reviews)):
+def harmful_move(commit: str | None, ticket: Ticket) -> tuple[str, str] | None:
+    """Return a cause and a reason if the checkout has left the commit that a generation or an approval is for.
+
+    That is the one it had on joining. Under OIDC the ticket names the run's, which need not be checked out.
+    """
+    if not (commit and (ticket.generation_kind == "git" or ticket.awaiting or ticket.reviews)):
         return None
-    present = checked_out_commit().get("commit", ticket.commit)
-    if present == ticket.commit:
+    present = checked_out_commit().get("commit", commit)
+    if present == commit:
         return None
     advice = "run it again, from a checkout of its own (see 'git worktree')"
-    return "checkout-moved", f"the checkout moved from {ticket.commit[:7]} to {present[:7]} while it waited; {advice}"
+    return "checkout-moved", f"the checkout moved from {commit[:7]} to {present[:7]} while it waited; {advice}"
 
 
 def _ask_git(*arguments: str) -> str:

@@ -35,7 +35,7 @@ def resolve_repo(store: Store, given: str | None, group: str | None = None) -> s
 def acquire(claim: Claim, wait: float | None, repo: str | None, inside: Sequence[str] = ()) -> Ticket:
     """Complete a command's request with where it comes from, and return its ticket once that has started or ended."""
     vet = None if repo else lambda request: _vet_repo(claim.store, request)
-    claim.objection = checkout.harmful_move
+    claim.objection = functools.partial(checkout.harmful_move, claim.request.commit)
     return claim.acquire(wait, lambda request: _placed(claim.store, request, repo, inside), vet)
 
 
