@@ -30,12 +30,14 @@ inputs:
     description: true to let no newcomer stop the script.
   generation:
     description: A whole number, or git. The script never starts after a higher generation.
+    default: (none)
   rollback:
     description: true to go back to an older generation on purpose.
   override:
     description: true to go first, pass a hold, and need no generation.
   request-id:
     description: A retry with this id does nothing once it has succeeded.
+    default: (none)
   verify:
     description: A command that asks the target about an earlier attempt, and exits 0 if it was applied and 1 if not.
   cleanup:
@@ -44,12 +46,15 @@ inputs:
     description: true to leave the group on hold unless the script succeeds.
   environment:
     description: An environment on the server, whose gate to pass first.
+    default: (none)
   labels:
     description: KEY=VALUE pairs for the record, one on each line.
   token:
     description: A token from 'onelane token create'. Without one, the job signs in through OIDC.
+    default: (none)
   repo:
     description: The groups' namespace, for a token that reaches several.
+    default: (none)
   audience:
     description: The server's --oidc-audience, if that is not its address.
   python:

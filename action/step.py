@@ -27,6 +27,9 @@ OPTIONS = [
 ]
 SWITCHES = ["cancel-in-progress", "uninterruptible", "rollback", "override", "hold-on-failure"]
 OTHERS = ["store", "run", "working-directory", "labels", "token", "audience", "python"]
+# Without these a step could pass a gate, take another lock or repeat its work. Their default in action.yml is ABSENT,
+# so that an unset variable or secret is an error.
+NEVER_EMPTY, ABSENT = ["environment", "repo", "token", "generation", "request-id"], "(none)"
 SUPERSEDED = ("replaced", "superseded")
 
 
@@ -41,6 +44,11 @@ def read_inputs():
     inputs = {name.lower(): value for name, value in given.items() if value and value.strip()}
     for name in inputs.keys() - {*OPTIONS, *SWITCHES, *OTHERS}:
         fail(f"the action has no input {name!r}; see its action.yml")
+    for name in NEVER_EMPTY:
+        if name not in inputs:
+            fail(f"the action's input '{name}' is empty; give it a value, or leave it out, or write {ABSENT}")
+        if inputs[name] == ABSENT:
+            del inputs[name]
     for name in ("store", "group", "run"):
         if name not in inputs:
             fail(f"the action's input '{name}' is missing or empty")
@@ -68,6 +76,9 @@ def prepare(inputs):
     os.environ["ONELANE_OIDC_AUDIENCE"] = inputs.get("audience", inputs["store"])
     if "token" in inputs:
         os.environ["ONELANE_TOKEN"] = inputs["token"]
+    elif os.environ.get("ONELANE_TOKEN"):
+        # It and OIDC may reach different repos, and so different locks.
+        fail("ONELANE_TOKEN is set; pass it as the input 'token', or empty it in the step's env to use OIDC")
     try:
         os.chdir(inputs.get("working-directory", "."))
     except OSError as error:
@@ -77,9 +88,12 @@ def prepare(inputs):
 def report(ticket):
     """Write the outputs, and say whether newer work took this ticket's place before it started."""
     started = ticket["started_at"] is not None
+    state = ticket["state"]
+    if ticket["ended_at"] is None:  # The server could not be told.
+        state = "unknown" if started else "refused"
     with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as outputs:
-        outputs.write(f"state={ticket['state']}\nstarted={json.dumps(started)}\nticket={ticket['id']}\n")
-    return ticket["state"] == "stale" or (not started and ticket["cause"] in SUPERSEDED)
+        outputs.write(f"state={state}\nstarted={json.dumps(started)}\nticket={ticket['id']}\n")
+    return state == "stale" or (not started and ticket["cause"] in SUPERSEDED)
 
 
 def main():

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -187,6 +189,8 @@ def test_the_identity_token_is_renewed_during_a_long_wait(step, server, issuer, 
     [
         ({"store": ""}, "input 'store' is missing or empty"),
         ({"store": "onelane.example"}, "must be an address"),
+        ({"environment": ""}, "input 'environment' is empty"),
+        ({"token": " "}, "input 'token' is empty"),
         ({"rollback": "yes"}, "must be true or false"),
         ({"enviroment": "production"}, "no input 'enviroment'"),
         ({"environment": "production"}, "has no environment 'production'"),
@@ -197,6 +201,19 @@ def test_a_mistake_gets_one_line_and_runs_nothing(step, given, message):
     process = step("echo ran", **given)
     [line] = process.communicate()[0].splitlines()
     assert (process.returncode, message in line) == (125, True), line
+
+
+def test_a_token_that_was_not_given_does_not_replace_oidc(step, server, monkeypatch):
+    monkeypatch.setenv("ONELANE_TOKEN", server.token(repos=["acme/other"]))
+    process = step("echo ran")
+    assert ("pass it as the input 'token'" in process.communicate()[0], process.returncode) == (True, 125)
+
+
+def test_an_end_that_is_not_recorded_is_unknown(step, server):
+    secret = server.token(repos=["acme/shop"])
+    revoke = shlex.join([shutil.which("onelane"), "token", "revoke", secret, "--store", server.location])
+    process = step(revoke, token=secret)
+    assert (process.wait(), process.outputs()["state"]) == (114, "unknown")
 
 
 def test_it_works_as_a_composite_action_under_act(server, where, tmp_path):
