@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from onelane.groups.commands import Abandon, Hold, Join
+from onelane.groups.commands import Abandon, Finish, Hold, Join, Poll
 from onelane.groups.environment import Environment
 from onelane.server import tokens
 from tests.server import screenshot
@@ -149,6 +149,30 @@ def test_a_reviewer_sees_what_would_ship_and_only_the_buttons_that_would_work(pa
     database.put_environment(gate.replace(reviewers=["lead"]))
     page.get_by_role("dialog").get_by_role("button", name="Yes").click()
     expect(page.get_by_role("alert")).to_contain_text("on-call is no reviewer")
+
+
+def test_cancelling_a_waiter_that_started_meanwhile_stops_nothing(page, own_server, where):
+    for name in ("holder", "waiter"):
+        own_server.database.apply(Join(id=name, **where, lease=86400))
+    page.goto("/tickets/waiter")
+    page.get_by_role("button", name="Cancel ticket waiter").click()
+    own_server.database.apply(Finish(**where, ticket="holder", state="succeeded"))
+    own_server.database.apply(Poll(**where, ticket="waiter"))
+    page.get_by_role("dialog").get_by_role("button", name="Yes").click()
+    expect(page.get_by_role("alert")).to_contain_text("has started meanwhile")
+    assert own_server.database.ticket("waiter").state == "running"
+
+
+@pytest.mark.parametrize(("state", "path"), [("failed", "/"), ("succeeded", "/?q=Migration")])
+def test_a_long_ticket_that_ended_last_is_not_crowded_out(page, own_server, repo, state, path):
+    slow, apply = {"repo": repo, "group": "migration"}, own_server.database.apply
+    apply(Join(id="slow", **slow, lease=86400))
+    for number in range(101):
+        apply(Join(id=f"quick{number}", repo=repo, group="web"))
+        apply(Finish(ticket=f"quick{number}", repo=repo, group="web", state="succeeded"))
+    apply(Finish(ticket="slow", **slow, state=state))
+    page.goto(path)
+    expect(page.get_by_role("region", name="Recently ended").locator("tbody tr").first).to_contain_text("migration")
 
 
 def test_the_timeline_says_when_it_leaves_tickets_out(page, own_server, where):

@@ -44,6 +44,7 @@ class Cancel(AboutTicket):
 
     actor: str
     force: bool = False
+    unless_started: bool = False  # for a person who was looking at a waiter
     comment: str = ""
 
 

@@ -13,6 +13,8 @@ from onelane.groups.ticket import SUCCEEDED, Ticket
 
 
 def cancel(draft: Draft, ticket: Ticket, command: Cancel) -> Ticket:
+    if command.unless_started and ticket.started:
+        raise ConflictError(f"ticket {ticket.id} has started meanwhile; to stop its work half-way, cancel it again")
     ticket = ask_to_stop(
         draft, ticket, "person", _with_comment(f"cancelled by {command.actor}", command), command.actor
     )

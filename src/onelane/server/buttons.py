@@ -19,7 +19,7 @@ def on_ticket(
     ticket, comment = access.ticket(ticket_id), form.get("comment", "").strip()
     about: dict[str, Any] = {"repo": ticket.repo, "group": ticket.group, "ticket": ticket.id, "actor": ""}
     if deed == "cancel":
-        access.apply(commands.Cancel(**about, force="force" in form))
+        access.apply(commands.Cancel(**about, force="force" in form, unless_started="waiter" in form))
     elif deed == "abandon":
         access.apply(commands.Abandon(**about))
     elif deed == "resolve":

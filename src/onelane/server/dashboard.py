@@ -10,7 +10,7 @@ from onelane.durations import parse_duration
 from onelane.errors import NotFoundError
 from onelane.groups.group import Group
 from onelane.groups.obstacle import obstacle
-from onelane.groups.ticket import FINAL_STATES, LIVE_STATES, Ticket
+from onelane.groups.ticket import FAILED, FINAL_STATES, LIVE_STATES, TIMED_OUT, UNKNOWN, Ticket
 from onelane.server.access import Access
 from onelane.server.attention import unresolved
 from onelane.server.models import Name
@@ -69,9 +69,14 @@ def _outside(group: Group) -> list[Ticket]:
     return [ticket for ticket in group.tickets if not ticket.holding and not ticket.queued]
 
 
-def _latest_ended(access: Access, repo: str | None, group: str | None) -> list[Ticket]:
-    ended = access.history(HistoryQuery(repo=repo, group=group, states=[*FINAL_STATES], limit=_PAGE_LENGTH))
-    return sorted(ended, key=lambda ticket: -(ticket.ended_at or 0))
+def _latest_ended(access: Access, now: float, repo: str | None, group: str | None, search: str = "") -> list[Ticket]:
+    """History goes by the time of joining. So that quick tickets do not crowd out a slow one that matters, ask again."""
+    newest = HistoryQuery(repo=repo, group=group, states=[*FINAL_STATES], limit=_PAGE_LENGTH)
+    queries = [newest, newest.replace(states=[FAILED, TIMED_OUT, UNKNOWN], since=now - parse_duration("24h"))]
+    if search:
+        queries.append(newest.replace(group=search))
+    ended = {ticket.id: ticket for query in queries for ticket in access.history(query)}
+    return sorted(ended.values(), key=lambda ticket: -(ticket.ended_at or 0))
 
 
 def _urgency(group: Group) -> tuple[bool, bool, float]:
@@ -87,7 +92,8 @@ def overview(request: Request, access: SignedIn, q: Filter = "", window: Window 
         return [each for each in things if q.strip().casefold() in " ".join(each.key)]
 
     snapshot = access.snapshot()
-    groups, ended = sorted(matching(snapshot.groups), key=_urgency), matching(_latest_ended(access, None, None))
+    groups = sorted(matching(snapshot.groups), key=_urgency)
+    ended = matching(_latest_ended(access, snapshot.now, None, None, q.strip()))
     return _page(
         "overview",
         request,
@@ -108,7 +114,7 @@ def group_page(request: Request, access: SignedIn, repo: Name, group: Name, wind
     snapshot = access.snapshot(repo, group)
     if not snapshot.groups:
         raise NotFoundError(f"group '{group}' has never been used in repo '{repo}'")
-    ended = _latest_ended(access, repo, group)
+    ended = _latest_ended(access, snapshot.now, repo, group)
     return _page(
         "group",
         request,
