@@ -1,4 +1,5 @@
 import http.client
+import json
 import os
 import re
 import sqlite3
@@ -6,6 +7,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import jsonschema
 import pytest
@@ -113,6 +115,28 @@ def test_the_documented_curl_steps_hold_and_release_a_group(server):
         output = steps.communicate()[0]
     assert re.fullmatch(r"deploying with fence \d{16}\nsucceeded\n", output)
     assert server.database.snapshot("acme/shop").groups == []
+
+
+def test_the_documented_curl_steps_outlast_a_proxys_errors(server):
+    class FailsEachOnce(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            is_repeat = body in seen
+            seen.add(body)
+            self.send_response(200 if is_repeat else 502)
+            self.end_headers()
+            answer = server.request("POST", self.path, secret, json.loads(body)).body if is_repeat else "<html>" * 999
+            self.wfile.write(json.dumps(answer).encode())
+
+    program("curl"), program("jq")
+    script = re.search(r"```bash\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
+    seen, secret = set(), server.token()
+    with ThreadingHTTPServer(("127.0.0.1", 0), FailsEachOnce) as proxy, ThreadPoolExecutor() as threads:
+        threads.submit(proxy.serve_forever, 0.02)
+        environment = os.environ | {"ONELANE_STORE": f"http://127.0.0.1:{proxy.server_port}", "ONELANE_TOKEN": "any"}
+        steps = subprocess.run(["bash", "-euc", script], env=environment, capture_output=True, text=True, check=False)
+        proxy.shutdown()
+    assert re.fullmatch(r"deploying with fence \d{16}\nsucceeded\n", steps.stdout), steps.stderr
 
 
 def test_health_follows_the_database_and_tells_strangers_nothing():
