@@ -263,7 +263,7 @@ class TestStreaks:
         [{}, {"limit": 2}, {"run_id": 7}, {"request_id": "r"}, {"hold_on_failure": True}, {"generation": 3}],
         ids=str,
     )
-    def test_the_rows_are_those_that_any_other_write_leaves(self, store, connect, url, options):
+    def test_the_rows_are_those_that_any_other_write_leaves(self, store, connect, url, options, monkeypatch):
         live = (
             "SELECT ticket_order = l.id, l.revision = g.revision, order_revision = g.revision, woken, alone,"
             " l.body::json->>'state' FROM onelane.groups g, onelane.live l"
@@ -276,7 +276,8 @@ class TestStreaks:
         )
         other_url = shared().fresh_database()
         hold_often(store)
-        seen = []
+        seen, plain_writes, save = [], [], streak.save
+        monkeypatch.setattr(streak, "save", lambda *arguments: plain_writes.append(save(*arguments)))
         for client, address in ((store, url), (connect(other_url), other_url)):
             holder = join(client, **options)
             while_held = sql(address, live)
@@ -284,6 +285,13 @@ class TestStreaks:
             seen.append([*while_held, *sql(address, ended, [holder.id])])
         assert seen[0] == seen[1]
         assert len(seen[0]) == 2
+        assert len(plain_writes) == (0 if "request_id" in options else 2 if options in ({}, {"generation": 3}) else 1)
+
+    def test_a_guess_that_is_ahead_of_the_databases_clock_is_not_kept(self, store):
+        hold_often(store)
+        now = store.snapshot().now
+        store._memory((REPO, GROUP)).set_clock(now + 3600)
+        assert join(store).started_at < now + 3600
 
     def test_a_hold_is_two_short_requests(self, connect, url, proxy):
         store = connect(proxy.before(url))
