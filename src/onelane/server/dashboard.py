@@ -70,7 +70,7 @@ def _outside(group: Group) -> list[Ticket]:
 
 
 def _latest_ended(access: Access, now: float, repo: str | None, group: str | None, search: str = "") -> list[Ticket]:
-    """History goes by the time of joining. So that quick tickets do not crowd out a slow one that matters, ask again."""
+    """History goes by the time of joining, so further queries keep quick tickets from crowding out a slow one."""
     newest = HistoryQuery(repo=repo, group=group, states=[*FINAL_STATES], limit=_PAGE_LENGTH)
     queries = [newest, newest.replace(states=[FAILED, TIMED_OUT, UNKNOWN], since=now - parse_duration("24h"))]
     if search:
