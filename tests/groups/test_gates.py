@@ -99,6 +99,18 @@ def test_deleting_an_environment_opens_no_gate(world, asked, level, rules):
     assert world.poll("a").state == "refused"
 
 
+@pytest.mark.parametrize(("level", "state"), [("job", "refused"), ("command", "running")])
+def test_a_deleted_gate_refuses_those_in_the_queue_that_have_not_passed_it(world, level, state):
+    world.join("a")
+    world.protect(reviewers=["lead"], groups=["deploy"])
+    if world.join("b", level=level).state == "waiting":
+        approve(world, "b")
+        world.poll("b")
+    world.archive.known_environments = []
+    world.finish("a")
+    assert world.poll("b").state == state
+
+
 def test_a_refused_ref_cancels_nobody(world):
     world.protect(branches=["main"])
     world.join("a")

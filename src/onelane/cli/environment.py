@@ -117,8 +117,10 @@ def _delete(store: Store, repo: str, name: str) -> None:
 
 
 def _waits_at(environment: Environment, ticket: Ticket) -> bool:
-    names = map(str.casefold, (ticket.environment or "", *ticket.gates))
-    return ticket.state == WAITING and (environment.name.casefold() in names or environment.binds(ticket.group))
+    """A workflow's job may still be in its group's queue, with the gate ahead of it."""
+    name = environment.name.casefold()
+    applies = (ticket.environment or "").casefold() == name or environment.binds(ticket.group)
+    return name in map(str.casefold, ticket.gates) or (ticket.state == WAITING and applies)
 
 
 def _named(environments: list[Environment], name: str) -> list[Environment]:

@@ -41,6 +41,8 @@ def _admit(draft: Draft, ticket: Ticket) -> Ticket:
             return end(draft, ticket, Ending(REFUSED, "busy", f"it {waiting.reason}"))
         if ticket.level == "command":
             return gate.wait_at(draft, waiting, holding=False)
+    if waiting or ticket.gates:
+        ticket = ticket.replace(gates=waiting.gates if waiting else [])
     return _enter_queue(draft, ticket)
 
 

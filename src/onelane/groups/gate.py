@@ -23,8 +23,8 @@ def _gates(draft: Draft, ticket: Ticket) -> list[Environment]:
 
 
 def _missing(draft: Draft, ticket: Ticket) -> str | None:
-    """Return an environment that is not there, though the ticket named it or waits at it."""
-    needed = ticket.gates if ticket.state == WAITING else []
+    """Return an environment that is not there, though the ticket named it or has yet to pass it."""
+    needed = ticket.gates
     if ticket.environment is not None and not ticket.environment_optional:
         needed = [ticket.environment, *needed]
     for name in needed:

@@ -33,6 +33,8 @@ def take_turn(draft: Draft, ticket: Ticket) -> Ticket:
     if waiting := gate.detained(draft, ticket):
         # A workflow's job keeps its group at the gate, as on GitHub. A command blocks nobody there.
         return gate.wait_at(draft, waiting, holding=ticket.level != "command")
+    if ticket.gates:
+        ticket = ticket.replace(gates=[])
     if is_held_back(draft, ticket):
         return _give_back(draft, ticket)
     return _start(draft, ticket)

@@ -176,7 +176,7 @@ class Ticket(Request):
 
     gated_at: float | None = None
     gate_due_at: float | None = None  # when a wait timer or an unanswered approval runs out
-    gates: list[str] = []  # the environments that were closed to it when it last waited
+    gates: list[str] = []  # the environments that it has yet to pass
     awaiting: list[str] = []  # the environments that still need an approval
     reviews: list[Verdict] = []
     changes: list[Change] = []
