@@ -10,13 +10,15 @@ import subprocess
 
 import pytest
 
+from onelane.client.claim import Claim
+from onelane.errors import StoreUnavailableError
 from onelane.store.base import HistoryQuery
 from onelane.store.locate import open_store
 from tests.support import onelane, until
 from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
 from tests.support.server import Server
-from tests.support.stores import emptied
+from tests.support.stores import emptied, request
 
 # It ignores every signal that it can, and keeps writing until it is told to end.
 WORK = "trap '' INT TERM; while echo $0 >> writes; [ ! -e $0.go ]; do sleep 0.03; done"
@@ -216,3 +218,30 @@ def test_a_killed_wrappers_watchdog_frees_the_group_without_waiting_out_the_leas
     until(lambda: site.writes().count("b") > 5)
     assert site.end("b") == [0]
     assert site.writers() == ["a", "b"]
+
+
+def test_a_workflow_that_starts_during_an_outage_runs(site, tmp_path):
+    (tmp_path / "ci.yml").write_text("on: push\njobs: {a: {runs-on: x, concurrency: g, steps: [run: echo ran]}}")
+    command = ["onelane", "workflow", "ci.yml", "--repo", "acme/shop"]
+    command += ["--store", site.proxy.before(site.variables["ONELANE_STORE"])]
+    site.proxy.cut()
+    with subprocess.Popen(command, cwd=tmp_path, env=site.variables, stderr=subprocess.PIPE, text=True) as run:
+        assert any("trying again" in line for line in run.stderr)
+        site.proxy.heal()
+        run.communicate()
+    assert run.returncode == 0
+
+
+def test_a_store_that_has_answered_is_not_taken_for_a_wrong_address(site, monkeypatch):
+    monkeypatch.setattr("onelane.client.contact._FIRST_SECONDS", 0)
+    monkeypatch.setenv("ONELANE_TOKEN", site.variables.get("ONELANE_TOKEN", ""))
+    with open_store(site.proxy.before(site.variables["ONELANE_STORE"])) as store:
+        site.proxy.cut()
+        with pytest.raises(StoreUnavailableError):
+            Claim(store, request()).acquire()
+        site.proxy.heal()
+        Claim(store, request(group="first")).acquire()
+        site.proxy.cut()
+        claim = Claim(store, request(group="second"))
+        claim.on_outage = lambda _error: site.proxy.heal()
+        assert claim.acquire().started

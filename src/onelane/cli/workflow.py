@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from onelane import settings
 from onelane.cli import options, ticket_options
-from onelane.client import namesakes, origin
+from onelane.client import contact, namesakes, origin
 from onelane.client.claim import Claim
 from onelane.errors import InputError
+from onelane.groups.ticket import DEFAULT_LEASE
 from onelane.text import say
 
 if TYPE_CHECKING:
@@ -111,17 +112,21 @@ def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, st
     inherited = without_git_variables(os.environ).items()
     repo = settings.configured_repo(arguments.repo) or subject.project.repo
     location = settings.store_location(arguments.store)
+    fields = ticket_options.request_fields(arguments)
+    gates, inside = contact.ask(
+        store, fields.get("lease", DEFAULT_LEASE), lambda: (store.environments(repo), origin.enclosing_tickets(store))
+    )
     return Plan(
         subject=subject,
         repo=repo,
         vet=None if arguments.repo else partial(namesakes.refuse_bypass, store, checkout_repo=subject.project.repo),
         location=location,
-        gates=[each.name for each in store.environments(repo)],
-        inside=origin.enclosing_tickets(store),
+        gates=[each.name for each in gates],
+        inside=inside,
         nesting=origin.nesting_variables(store, location, repo),
         grace=arguments.grace,
         wait=arguments.wait or None,
-        fields=ticket_options.request_fields(arguments),
+        fields=fields,
         numbering=_numbering(arguments, subject),
         variables=dict(arguments.var),
         secrets=secrets,

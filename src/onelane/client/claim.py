@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+from onelane.client import contact
 from onelane.errors import ConflictError, InputError, NotFoundError, OnelaneError, StoreError, StoreUnavailableError
 from onelane.groups import commands, lease
 from onelane.groups.limits import TEXT_MAX
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
     About = TypeVar("About", bound=commands.AboutTicket)
 
-_FIRST_CONTACT_SECONDS = 15  # after that, a store that never answered is more likely a wrong address than an outage
 _SLOW_POLL_MAX = 60
 
 
@@ -93,7 +93,7 @@ class Claim:
         began, is_prepared = clock.now(), False
         deadline = float("inf") if wait is None else began + wait
         is_patient = self.request.process and not self.request.no_wait  # A file store is never a wrong address.
-        first_contact = float("inf") if is_patient else began + min(self.request.lease, _FIRST_CONTACT_SECONDS)
+        first_contact = float("inf") if is_patient else began + contact.patience(self.store, self.request.lease)
         while True:
             try:
                 if not is_prepared:
@@ -302,6 +302,7 @@ class Claim:
         except OnelaneError as error:
             self._may_be_live = self._may_be_live if isinstance(error, StoreError) else was_live
             raise
+        self.store.has_answered = True
         if self._failures:
             self.on_recovery()
         self._accept(reply, sent_at)

@@ -114,6 +114,7 @@ class Store(ABC):
     """
 
     location: str  # safe to show: it has no password
+    has_answered = False  # kept by clients, for whom silence is then an outage and not a wrong address
 
     @abstractmethod
     def apply(self, command: Command) -> Reply:
