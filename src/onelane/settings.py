@@ -41,6 +41,8 @@ def configured_repo(given: str | None = None) -> str | None:
 @functools.lru_cache(64)
 def checked_repo(repo: str) -> str:
     """Refuse a git address for a repo: each spelling would be a namespace of its own."""
+    if repo.startswith("/") or "//" in repo.partition("://")[0]:
+        raise InputError("a repo is OWNER/NAME, and a part of this one is empty; is a variable unset?")
     # A folder's name may end in .git, but one on GitHub does not.
     if not repo.startswith("local/") and re.search(r":|/$|\.git$|^[^/]+\.[^/]+/.*/", repo):
         meant = "/".join(repo.replace(":", "/").rstrip("/").removesuffix(".git").split("/")[-2:])

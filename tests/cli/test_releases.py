@@ -121,7 +121,7 @@ def test_a_script_that_outlasts_its_own_hold_does_not_end_a_freeze():
 
 
 def test_a_script_does_not_end_a_freeze_by_its_own_account():
-    onelane("hold", "deploy", "--reason=-an 'incident'", "--create")
+    onelane("hold", "deploy", "--reason=-an 'incident'\n\tsee chat", "--create")
     onelane("hold", "deploy", "--reason", "backup")
     assert "2 holds by" in onelane("resume", "deploy").stderr
     for said in ("one hold is lifted (backup)", "no hold with that reason"):

@@ -164,6 +164,7 @@ def test_the_result_file(tmp_path):
         (["--environment", "prod"], "no environment 'prod'"),
         (["--store", ""], "store is empty"),
         (["--repo", ""], "repo is empty"),
+        *((["--repo", repo], "a part of this one is empty") for repo in ("/shop", "acme//shop")),
         (["--store", "redis://x"], "not redis://"),
         (["--store", "127.0.0.1:8471"], "looks like an address"),
         (["--store", "deploy@db.example:5432/onelane"], "looks like an address"),

@@ -200,7 +200,7 @@ def test_a_path_is_a_file_whatever_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with onelane.group("deploy", store=Path("./db1")):
         assert (tmp_path / "db1").exists()
-    for address in ("db1", Path("postgresql://db1/onelane")):
+    for address in ("db1", Path("postgresql://db1/onelane"), Path("127.0.0.1:1")):
         with pytest.raises(onelane.OnelaneError, match="like an address"), onelane.group("deploy", store=address):
             pass
 

@@ -101,20 +101,29 @@ def test_the_reference_page_has_every_route_and_nothing_from_outside(server):
     assert "default-src 'none'" in page.headers["content-security-policy"]
 
 
-def test_the_documented_curl_steps_hold_and_release_a_group(server):
+def curl_steps():
     program("curl"), program("jq")
-    script = re.search(r"```bash\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
+    return ["bash", "-uc", re.search(r"```bash\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]]
+
+
+def test_the_documented_curl_steps_hold_and_release_a_group(server):
     environment = os.environ | server.environment(role="run", repos=["acme/shop"])
     blocker = {"repo": "acme/shop", "group": "deploy", "id": "blocker"}
     secret = server.token()
     server.request("POST", "/v1/commands/join", secret, blocker)
-    with subprocess.Popen(["bash", "-euc", script], env=environment, stdout=subprocess.PIPE, text=True) as steps:
+    with subprocess.Popen(curl_steps(), env=environment, stdout=subprocess.PIPE, text=True) as steps:
         until(lambda: len(server.database.snapshot("acme/shop").groups[0].tickets) == 2 or steps.poll() is not None)
         finish = {"repo": "acme/shop", "group": "deploy", "ticket": "blocker", "state": "succeeded"}
         server.request("POST", "/v1/commands/finish", secret, finish)
         output = steps.communicate()[0]
     assert re.fullmatch(r"deploying with fence \d{16}\nsucceeded\n", output)
     assert server.database.snapshot("acme/shop").groups == []
+
+
+def test_the_documented_curl_steps_stop_at_a_refusal(server):
+    environment = os.environ | server.environment(role="read")
+    steps = subprocess.run(curl_steps(), env=environment, capture_output=True, text=True, check=False, timeout=60)
+    assert (steps.returncode, steps.stdout, "needs the role" in steps.stderr) == (1, "", True)
 
 
 def test_the_documented_curl_steps_outlast_a_proxys_errors(server):
@@ -128,13 +137,11 @@ def test_the_documented_curl_steps_outlast_a_proxys_errors(server):
             answer = server.request("POST", self.path, secret, json.loads(body)).body if is_repeat else "<html>" * 999
             self.wfile.write(json.dumps(answer).encode())
 
-    program("curl"), program("jq")
-    script = re.search(r"```bash\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
     seen, secret = set(), server.token()
     with ThreadingHTTPServer(("127.0.0.1", 0), FailsEachOnce) as proxy, ThreadPoolExecutor() as threads:
         threads.submit(proxy.serve_forever, 0.02)
         environment = os.environ | {"ONELANE_STORE": f"http://127.0.0.1:{proxy.server_port}", "ONELANE_TOKEN": "any"}
-        steps = subprocess.run(["bash", "-euc", script], env=environment, capture_output=True, text=True, check=False)
+        steps = subprocess.run(curl_steps(), env=environment, capture_output=True, text=True, check=False)
         proxy.shutdown()
     assert re.fullmatch(r"deploying with fence \d{16}\nsucceeded\n", steps.stdout), steps.stderr
 

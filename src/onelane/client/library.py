@@ -45,9 +45,9 @@ def _shared_store(location: str) -> Store:
 
 
 def _file(path: os.PathLike[str]) -> str:
-    """A path is a file, though it drops the ./ that says so. One with a scheme is an address that it has mangled."""
+    """A path is a file, though it drops the ./ that says so. One with the marks of an address stays suspect."""
     text = os.fspath(path)
-    return text if ":/" in text else os.path.join(".", os.path.expanduser(text))
+    return text if any(mark in text for mark in ":@=") else os.path.join(".", os.path.expanduser(text))
 
 
 def _log_wait(reply: Reply) -> None:

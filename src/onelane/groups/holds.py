@@ -5,6 +5,7 @@ from __future__ import annotations
 from onelane.errors import ConflictError
 from onelane.groups.draft import Draft
 from onelane.groups.group import Freeze, Group
+from onelane.text import printable
 
 _HOLDS_MAX = 20
 
@@ -18,7 +19,9 @@ def place(draft: Draft, new: Freeze, reason: str) -> None:
 
 def pick(group: Group, owner: str, reason: str | None) -> Freeze | None:
     """Return an owner's hold. People share accounts, so among several only a reason can choose."""
-    fitting = [hold for hold in group.holds if hold.by == owner and reason in (None, hold.reason)]
+    own = [hold for hold in group.holds if hold.by == owner]
+    fitting = [hold for hold in own if reason in (None, hold.reason)]
+    fitting = fitting or [hold for hold in own if reason == printable(hold.reason)]  # as a terminal showed it
     if len(fitting) > 1:
         raise ConflictError(
             f"group '{group.group}' has {len(fitting)} holds by {owner}; "
