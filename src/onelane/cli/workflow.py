@@ -16,7 +16,6 @@ from onelane.cli import options, ticket_options
 from onelane.client import contact, namesakes, origin
 from onelane.client.claim import Claim
 from onelane.errors import InputError
-from onelane.groups.ticket import DEFAULT_LEASE
 from onelane.text import say
 
 if TYPE_CHECKING:
@@ -114,7 +113,7 @@ def _plan(arguments: argparse.Namespace, subject: Subject, secrets: dict[str, st
     location = settings.store_location(arguments.store)
     fields = ticket_options.request_fields(arguments)
     gates, inside = contact.ask(
-        store, fields.get("lease", DEFAULT_LEASE), lambda: (store.environments(repo), origin.enclosing_tickets(store))
+        store, fields["lease"], lambda: (store.environments(repo), origin.enclosing_tickets(store))
     )
     return Plan(
         subject=subject,

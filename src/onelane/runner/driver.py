@@ -129,9 +129,8 @@ class Driver:
         if self._run.holds[join.id].concurrency:
             join = join.replace(**self._plan.numbering)
         protected = [*self._plan.gates, *(each.name for each in preflight.protected_environments(self._run.project))]
-        join = join.replace(
-            environment_optional=(join.environment or "").casefold() not in map(str.casefold, protected)
-        )
+        is_protected = (join.environment or "").casefold() in map(str.casefold, protected)
+        join = join.replace(environment_optional=not is_protected)
         ticket = self._tickets[join.id] = LiveTicket(join, self._post_ticket)
         inside = [*self._plan.inside, *(self._tickets[each].claim.request.id for each in join.inside)]
         request = join.replace(inside=inside).without_defaults()
