@@ -83,7 +83,7 @@ def test_it_stays_current_and_works_by_keyboard(page, own_server, where):
     page.goto("/")
     hold = page.get_by_role("button", name="Hold deploy")
     for _ in range(12):
-        if not hold.evaluate("button => button === document.activeElement"):
+        if page.evaluate("document.activeElement.ariaLabel") != "Hold deploy":  # A refresh may replace any element.
             page.keyboard.press("Tab")
     database.apply(Join(id="second", **where, lease=86400))
     expect(page.get_by_text("#1 in queue")).to_be_visible()
