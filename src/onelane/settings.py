@@ -30,7 +30,17 @@ def is_clearly_a_file(location: str) -> bool:
     """Taken for a file, a host's name would be a private store, and so no lock at all."""
     if os.path.isabs(location) or location.startswith(("./", "../", "~")):
         return True
-    return location.endswith((".db", ".sqlite", ".sqlite3")) and not any(mark in location for mark in ":@=")
+    return location.endswith((".db", ".sqlite", ".sqlite3")) and not _has_marks_of_an_address(location)
+
+
+def file_location(path: os.PathLike[str]) -> str:
+    """A path is a file, though it drops the ./ that says so. One with the marks of an address stays suspect."""
+    text = os.fspath(path)
+    return text if _has_marks_of_an_address(text) else os.path.join(".", os.path.expanduser(text))
+
+
+def _has_marks_of_an_address(location: str) -> bool:
+    return any(mark in location for mark in ":@=")
 
 
 def configured_repo(given: str | None = None) -> str | None:

@@ -44,12 +44,6 @@ def _shared_store(location: str) -> Store:
     return _stores[key]
 
 
-def _file(path: os.PathLike[str]) -> str:
-    """A path is a file, though it drops the ./ that says so. One with the marks of an address stays suspect."""
-    text = os.fspath(path)
-    return text if any(mark in text for mark in ":@=") else os.path.join(".", os.path.expanduser(text))
-
-
 def _log_wait(reply: Reply) -> None:
     _log.info("waiting for '%s': %s", reply.ticket and reply.ticket.group, reply.obstacle and reply.obstacle.text)
 
@@ -96,7 +90,8 @@ class group:
     ) -> None:
         if verify is not None:
             options.check_verify(verify)
-        self._location = settings.store_location(store if store is None or isinstance(store, str) else _file(store))
+        location = store if store is None or isinstance(store, str) else settings.file_location(store)
+        self._location = settings.store_location(location)
         self._repo, self._generation, self._verify = repo, generation, verify
         self._wait = None if wait is None else options.seconds("wait", wait)
         self._request = options.template(
